@@ -5,6 +5,7 @@
 #include "runtime/driver/chips.hpp"
 #include "spaces/error.hpp"
 #include "tests/kernels/support/gemm_cases.hpp"
+#include "tests/kernels/support/programs.hpp"
 #include "tunebook/tunebook.h"
 #include "tuner/files.hpp"
 #include "tuner/session/pretuned.hpp"
@@ -18,13 +19,18 @@ using testing::IsEmpty;
 
 Problem on_h100(const std::string& shape) { return gemm_problem(typical_device("sm_90a"), shape); }
 
-// The compiler only warns when it has to wait after every wgmma, which halves the speed.
-TEST(HopperGemm, EveryMainLoopCompilesWithItsInstructionsInFlight) {
-  try {
-    make_compiler(Backend::cuda);
-  } catch (const Error& error) {
-    GTEST_SKIP() << error.what();
+class HopperCode : public testing::Test {
+  void SetUp() override {
+    try {
+      make_compiler(Backend::cuda);
+    } catch (const Error& error) {
+      GTEST_SKIP() << error.what();
+    }
   }
+};
+
+// The compiler only warns when it has to wait after every wgmma, which halves the speed.
+TEST_F(HopperCode, EveryMainLoopCompilesWithItsInstructionsInFlight) {
   for (const char* shape : {"m=4096", "m=256 dtype=fp8", "m=16 dtype=fp8 scale=block", "m=4096 dtype=i8",
                             "m=16 b_dtype=i4", "m=512 activation=gated_silu trans_a=true trans_b=true"}) {
     const Problem problem = on_h100(std::string{"n=8192 k=8192 "} + shape);
@@ -33,6 +39,17 @@ TEST(HopperGemm, EveryMainLoopCompilesWithItsInstructionsInFlight) {
     EXPECT_THAT(compile_unit(unit_of(gemm(), problem, config)).log, testing::Not(HasSubstr("serialized")))
         << shape;
   }
+}
+
+TEST_F(HopperCode, AFileForOneTokenHasLargeTilesForMany) {
+  const InTemporaryFolder folder;
+  const std::string tune = TUNEBOOK_BIN "/tune";
+  ASSERT_EQ(
+      run_program({tune, "compile", "--arch", "sm_90a", "--op", "gemm", "m=1", "n=7168", "k=8192"}).status,
+      0);
+  const Finished query = run_program(
+      {tune, "query", "tunebook.db", "--arch", "sm_90a", "--op", "gemm", "m=2048", "n=7168", "k=8192"});
+  EXPECT_THAT(query.output, testing::ContainsRegex("hopper_persistent .*TILE_M=(128|192|256)"));
 }
 
 TEST(HopperGemm, LeavesRowsThatTheCopyEngineCannotReadToOtherVariants) {

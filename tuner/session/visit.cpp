@@ -1,6 +1,7 @@
 #include "tuner/session/visit.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "spaces/hash.hpp"
 #include "tuner/session/pretuned.hpp"
@@ -107,14 +108,27 @@ std::vector<std::vector<Candidate>> general_candidates(const Task& task, const P
   const auto allow = unbanned(definition, "", rulings);
   constexpr std::size_t most_tries = 3;
   constexpr std::int64_t large = 1024;
-  std::vector<std::vector<Candidate>> groups;
-  for (const std::int64_t least : {std::int64_t{1}, large}) {
-    const Problem awkward = awkward_version(problem, least);
-    const auto is_general = [&](const Config& config) {
-      return config.variant != definition.plain && !awkward.bakes_shape(config) && problem.admits(config) &&
+  const auto best_for = [&](const Problem& other) {
+    return most_promising(other, most_tries, [&](const Config& config) {
+      return config.variant != definition.plain && !other.bakes_shape(config) && problem.admits(config) &&
              (!allow || allow(config));
-    };
-    groups.push_back(standing_by(task, problem, most_promising(awkward, most_tries, is_general), compilers));
+    });
+  };
+  std::vector<std::vector<Candidate>> groups;
+  std::set<std::size_t> covered;
+  for (const std::int64_t least : {std::int64_t{1}, large}) {
+    std::vector<Config> configs = best_for(awkward_version(problem, least));
+    if (!configs.empty()) covered.insert(configs.front().variant);
+    groups.push_back(standing_by(task, problem, std::move(configs), compilers));
+  }
+  for (const std::int64_t tokens : {std::int64_t{1}, 4 * large}) {
+    const auto resized = resized_version(problem, tokens);
+    if (!resized) continue;
+    const auto [fewer, more] = std::minmax(problem.shape().dims[0], resized->shape().dims[0]);
+    if (more / 8 <= fewer) continue;
+    std::vector<Config> configs = best_for(*resized);
+    if (!configs.empty() && !covered.contains(configs.front().variant))
+      groups.push_back(standing_by(task, problem, std::move(configs), compilers));
   }
   return groups;
 }

@@ -36,8 +36,9 @@ std::function<bool(const Config&)> unbanned(const Definition& definition, const 
 std::vector<Config> most_promising(const Problem& problem, std::size_t count,
                                    const std::function<bool(const Config&)>& allow = {});
 
-// Configs with no dims baked in that run awkward shapes and layouts too, never `plain`: a list for
-// shapes of about this size and one for large shapes, each best first.
+// Configs with no dims baked in, never `plain`, in lists that each have their best first. Two lists run
+// awkward shapes and layouts too: one at about this size, and one large. Where a faster variant needs
+// alignment, it gets a list for one token and one for many, unless this shape's winner stands there.
 std::vector<std::vector<Candidate>> general_candidates(const Task& task, const Problem& problem,
                                                        const Rulings& rulings, CompilePool& compilers);
 
