@@ -37,6 +37,7 @@ TEST(TypedDecodeCalls, ReachTheirOperatorsWithEveryArgumentInItsPlace) {
                                                     .page_table = table.data(),
                                                     .lengths = lengths.data(),
                                                     .out = out.data(),
+                                                    .scale = 1,
                                                     .out_strides = {.token = 100},
                                                     .v_cache_strides = {.page = 600},
                                                     .table_stride = 3});
@@ -52,9 +53,13 @@ TEST(TypedDecodeCalls, ReachTheirOperatorsWithEveryArgumentInItsPlace) {
                              .page_table = table.data(),
                              .lengths = lengths.data(),
                              .out = out.data(),
+                             .scale = 1,
                              .page_stride = 600,
                              .table_stride = 3});
   EXPECT_THAT((std::array{out[100], out[511], out[512]}), ElementsAre(three, three, one));
+
+  EXPECT_THAT([&] { tunebook::MlaDecode{book}({.batch = 2}); },
+              testing::ThrowsMessage<tunebook::Error>(testing::HasSubstr("give the scale")));
 }
 
 }  // namespace

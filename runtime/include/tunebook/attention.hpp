@@ -1,13 +1,13 @@
 // Typed calls of attention and its backward pass; docs/attention.md has their meaning and layouts.
 //
 //     tunebook::Attention attention{book};
-//     attention({.shape = {.tokens = n, .heads = 64, .kv_heads = 8, .head_dim = 128}, .q = {q}, .k = {k}, .v
-//     = {v}, .o = {o}});
+//     attention({.shape = {.tokens = n, .heads = 64, .kv_heads = 8, .head_dim = 128},
+//                .q = {q}, .k = {k}, .v = {v}, .o = {o}});
 #pragma once
 
 #include <cmath>
 
-#include "tunebook/rows.hpp"
+#include "tunebook/tunebook.hpp"
 
 namespace tunebook {
 namespace detail {
@@ -49,7 +49,7 @@ struct AttentionShape {
   }
 
   [[nodiscard]] float scale_or_usual(std::optional<float> scale) const {
-    if (scale && !(*scale > 0)) throw std::invalid_argument{"attention: the scale must be positive"};
+    if (scale && !(*scale > 0)) throw Error{TB_BAD_ARGUMENT, "attention: the scale must be positive"};
     return scale.value_or(1 / std::sqrt(static_cast<float>(head_dim)));
   }
 };

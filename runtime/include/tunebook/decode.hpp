@@ -2,12 +2,20 @@
 // elements.
 #pragma once
 
-#include "tunebook/rows.hpp"
+#include "tunebook/strides.hpp"
+#include "tunebook/tunebook.hpp"
 
 namespace tunebook {
 namespace detail {
 
 inline constexpr char paged_attention[] = "paged_attention", mla_decode[] = "mla_decode";
+
+inline float given(std::optional<float> scale, const char* op) {
+  if (!scale)
+    throw Error{TB_BAD_ARGUMENT,
+                std::string{op} + ": give the scale of the scores, such as 1 / sqrt(head_dim)"};
+  return *scale;
+}
 
 }  // namespace detail
 
@@ -35,16 +43,17 @@ struct PagedAttentionCall {
   const void *q = nullptr, *k_cache = nullptr, *v_cache = nullptr;
   const std::int32_t *page_table = nullptr, *lengths = nullptr;
   void* out = nullptr;
-  float scale = 1;
+  std::optional<float> scale{};  // of the scores; required
   const float *k_scale = nullptr, *v_scale = nullptr;
-  RopeCall::Strides q_strides{}, out_strides{};
-  RopeCall::CacheStrides k_cache_strides{}, v_cache_strides{};
+  HeadStrides q_strides{}, out_strides{};
+  CacheStrides k_cache_strides{}, v_cache_strides{};
   std::int64_t table_stride = TB_DENSE;
 
   static constexpr const char* dims = "batch heads kv_heads context query_tokens page_size pages";
   auto spread(const auto& use) const {
     return use(detail::Sizes{batch, heads, kv_heads, context, query_tokens, page_size, pages},
-               List<Arg>{q, k_cache, v_cache, page_table, lengths, out, scale, k_scale, v_scale},
+               List<Arg>{q, k_cache, v_cache, page_table, lengths, out,
+                         detail::given(scale, detail::paged_attention), k_scale, v_scale},
                detail::Sizes{q_strides.token, q_strides.head, k_cache_strides.page, k_cache_strides.slot,
                              k_cache_strides.head, v_cache_strides.page, v_cache_strides.slot,
                              v_cache_strides.head, table_stride, out_strides.token, out_strides.head});
@@ -56,17 +65,18 @@ struct MlaDecodeCall {
   const void *q = nullptr, *kv_cache = nullptr;
   const std::int32_t *page_table = nullptr, *lengths = nullptr;
   void* out = nullptr;
-  float scale = 1;
+  std::optional<float> scale{};  // of the scores; required
   const float* kv_scale = nullptr;
-  RopeCall::Strides q_strides{}, out_strides{};
+  HeadStrides q_strides{}, out_strides{};
   std::int64_t page_stride = TB_DENSE, slot_stride = TB_DENSE, table_stride = TB_DENSE;
 
   static constexpr const char* dims = "batch heads context query_tokens page_size pages";
   auto spread(const auto& use) const {
-    return use(detail::Sizes{batch, heads, context, query_tokens, page_size, pages},
-               List<Arg>{q, kv_cache, page_table, lengths, out, scale, kv_scale},
-               detail::Sizes{q_strides.token, q_strides.head, page_stride, slot_stride, table_stride,
-                             out_strides.token, out_strides.head});
+    return use(
+        detail::Sizes{batch, heads, context, query_tokens, page_size, pages},
+        List<Arg>{q, kv_cache, page_table, lengths, out, detail::given(scale, detail::mla_decode), kv_scale},
+        detail::Sizes{q_strides.token, q_strides.head, page_stride, slot_stride, table_stride,
+                      out_strides.token, out_strides.head});
   }
 };
 

@@ -6,7 +6,7 @@
 //     moe(call, {.stream = stream, .workspace = scratch, .workspace_bytes = moe.workspace_size(call)});
 #pragma once
 
-#include "tunebook/rows.hpp"
+#include "tunebook/tunebook.hpp"
 
 namespace tunebook {
 namespace detail {

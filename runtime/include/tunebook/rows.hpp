@@ -2,28 +2,14 @@
 // their meaning and layouts. Empty words keep an operator's defaults, and strides count elements.
 //
 //     tunebook::RmsNorm norm{book, {.residual = true}};
-//     norm({.tokens = m, .width = 8192, .x = x, .weight = w, .y = y, .residual = r, .sum = r}, {.stream =
-//     stream});
+//     norm({.tokens = m, .width = 8192, .x = x, .weight = w, .y = y, .residual = r, .sum = r});
 #pragma once
 
-#include <optional>
-
+#include "tunebook/strides.hpp"
 #include "tunebook/tunebook.hpp"
 
 namespace tunebook {
 namespace detail {
-
-using Sizes = List<std::int64_t>;
-
-inline std::string setting(const char* name, const std::string& word) {
-  return word.empty() ? "" : std::string{name} + "=" + word + " ";
-}
-inline std::string setting(const char* name, std::optional<int> number) {
-  return setting(name, number ? std::to_string(*number) : "");
-}
-inline std::string flag(const char* name, std::optional<bool> value) {
-  return setting(name, !value ? "" : *value ? "true" : "false");
-}
 
 inline constexpr char rmsnorm[] = "rmsnorm", layernorm[] = "layernorm",
                       rmsnorm_backward[] = "rmsnorm_backward", layernorm_backward[] = "layernorm_backward",
@@ -32,29 +18,6 @@ inline constexpr char rmsnorm[] = "rmsnorm", layernorm[] = "layernorm",
                       rope[] = "rope";
 
 }  // namespace detail
-
-template <const char* Name, class Options, class Call>
-class Typed {
- public:
-  explicit Typed(const Book& book, const Options& options = {}, const OpOptions& how = {})
-      : op_(book, Name, Call::dims, options.spell(), how) {}
-
-  [[nodiscard]] const Op& op() const { return op_; }
-
-  // False if it was declined.
-  bool operator()(const Call& call, const LaunchOptions& on = {}) const {
-    return call.spread([&](auto dims, auto args, auto strides) { return op_(dims, args, on, strides); });
-  }
-  [[nodiscard]] std::size_t workspace_size(const Call& call) const {
-    return call.spread([&](auto... lists) { return op_.workspace_size(lists...); });
-  }
-  [[nodiscard]] Plan plan(const Call& call, std::size_t most_workspace = TB_ANY_WORKSPACE) const {
-    return call.spread([&](auto... lists) { return op_.plan(lists..., most_workspace); });
-  }
-
- private:
-  Op op_;
-};
 
 // ---- Norms ------------------------------------------------------------------------------------------------
 
@@ -261,13 +224,6 @@ struct RopeOptions {
 };
 
 struct RopeCall {
-  struct Strides {
-    std::int64_t token = TB_DENSE, head = TB_DENSE;
-  };
-  struct CacheStrides {
-    std::int64_t page = TB_DENSE, slot = TB_DENSE, head = TB_DENSE;
-  };
-
   std::int64_t tokens = 0, heads = 0, kv_heads = 0, head_dim = 0, rotary_dim = 0, table_rows = 0;
   std::int64_t pages = 1024, page_size = 16;
   void *q = nullptr, *k = nullptr;
@@ -276,7 +232,7 @@ struct RopeCall {
   const void* v = nullptr;
   void *k_cache = nullptr, *v_cache = nullptr;
   const std::int64_t* slots = nullptr;
-  Strides q_strides{}, k_strides{}, v_strides{};
+  HeadStrides q_strides{}, k_strides{}, v_strides{};
   CacheStrides k_cache_strides{}, v_cache_strides{};
 
   static constexpr const char* dims = "tokens heads kv_heads head_dim rotary_dim table_rows pages page_size";

@@ -1,4 +1,5 @@
-// The C API of tunebook.h with ownership and exceptions, and typed calls for the built-in operators.
+// The C API of tunebook.h with ownership and exceptions, and the typed call of gemm. The other
+// built-in operators have theirs in rows.hpp, attention.hpp, decode.hpp, moe.hpp and communicator.hpp.
 //
 //     tunebook::Book book{"app.db"};
 //     tunebook::Gemm gemm{book};
@@ -12,6 +13,7 @@
 #include <cstdint>
 #include <initializer_list>
 #include <memory>
+#include <optional>
 #include <span>
 #include <stdexcept>
 #include <string>
@@ -23,7 +25,8 @@ namespace tunebook {
 
 class Error : public std::runtime_error {
  public:
-  explicit Error(tb_status status) : std::runtime_error(tb_last_error()), status_(status) {}
+  explicit Error(tb_status status, const std::string& message = tb_last_error())
+      : std::runtime_error(message), status_(status) {}
   [[nodiscard]] tb_status status() const { return status_; }
 
  private:
@@ -206,19 +209,72 @@ class DeviceMemory {
   std::shared_ptr<void> memory_;
 };
 
-// ---- The built-in operators; docs/gemm.md has the layouts -------------------------------------------------
+// ---- Typed calls
+// -------------------------------------------------------------------------------------------
+
+namespace detail {
+
+using Sizes = List<std::int64_t>;
+
+inline std::string setting(const char* name, const std::string& word) {
+  return word.empty() ? "" : std::string{name} + "=" + word + " ";
+}
+inline std::string setting(const char* name, std::optional<int> number) {
+  return setting(name, number ? std::to_string(*number) : "");
+}
+inline std::string flag(const char* name, std::optional<bool> value) {
+  return setting(name, !value ? "" : *value ? "true" : "false");
+}
+
+inline constexpr char gemm[] = "gemm";
+
+}  // namespace detail
+
+// A built-in operator. `Options::spell` gives its options as words, and `Call::spread` hands over a call's
+// dims, arguments and strides in the definition's order.
+template <const char* Name, class Options, class Call>
+class Typed {
+ public:
+  explicit Typed(const Book& book, const Options& options = {}, const OpOptions& how = {})
+      : op_(book, Name, Call::dims, options.spell(), how) {}
+
+  [[nodiscard]] const Op& op() const { return op_; }
+
+  // False if it was declined.
+  bool operator()(const Call& call, const LaunchOptions& on = {}) const {
+    return call.spread([&](auto dims, auto args, auto strides) { return op_(dims, args, on, strides); });
+  }
+  [[nodiscard]] std::size_t workspace_size(const Call& call) const {
+    return call.spread([&](auto... lists) { return op_.workspace_size(lists...); });
+  }
+  [[nodiscard]] Plan plan(const Call& call, std::size_t most_workspace = TB_ANY_WORKSPACE) const {
+    return call.spread([&](auto... lists) { return op_.plan(lists..., most_workspace); });
+  }
+
+ private:
+  Op op_;
+};
 
 // Empty words and false flags keep the operator's defaults.
 struct GemmOptions {
   std::string dtype = "bf16";
   std::string a_dtype{}, b_dtype{}, out_dtype{};
   std::string scale{};
-  int group_size = 128;
+  std::optional<int> group_size{};
   bool zero_points = false;
   bool bias = false;
   std::string activation{};
   bool residual = false;
   bool trans_a = false, trans_b = false;
+
+  [[nodiscard]] std::string spell() const {
+    using detail::setting;
+    const auto flag = [](const char* name, bool is_on) { return is_on ? detail::flag(name, true) : ""; };
+    return setting("dtype", dtype) + setting("a_dtype", a_dtype) + setting("b_dtype", b_dtype) +
+           setting("out_dtype", out_dtype) + setting("scale", scale) + setting("group_size", group_size) +
+           flag("zero_points", zero_points) + flag("bias", bias) + setting("activation", activation) +
+           flag("residual", residual) + flag("trans_a", trans_a) + flag("trans_b", trans_b);
+  }
 };
 
 struct GemmCall {
@@ -230,57 +286,16 @@ struct GemmCall {
   std::int64_t lda = TB_DENSE, ldb = TB_DENSE, ldc = TB_DENSE, ldr = TB_DENSE;
   std::int64_t a_batch_stride = TB_DENSE, b_batch_stride = TB_DENSE, c_batch_stride = TB_DENSE,
                residual_batch_stride = TB_DENSE;
+
+  static constexpr const char* dims = "m n k batch";
+  auto spread(const auto& use) const {
+    return use(detail::Sizes{m, n, k, batch}, List<Arg>{a, b, c, a_scale, b_scale, b_zero, bias, residual},
+               detail::Sizes{a_batch_stride, lda, b_batch_stride, ldb, c_batch_stride, ldc,
+                             residual_batch_stride, ldr});
+  }
 };
 
-// C[m,n] = A[m,k] * B[n,k]^T, row-major, as a linear layer computes it.
-class Gemm {
-  template <class Use>
-  static auto spread(const GemmCall& g, const Use& use) {
-    return use(List<std::int64_t>{g.m, g.n, g.k, g.batch},
-               List<Arg>{g.a, g.b, g.c, g.a_scale, g.b_scale, g.b_zero, g.bias, g.residual},
-               List<std::int64_t>{g.a_batch_stride, g.lda, g.b_batch_stride, g.ldb, g.c_batch_stride, g.ldc,
-                                  g.residual_batch_stride, g.ldr});
-  }
-
- public:
-  explicit Gemm(const Book& book, const GemmOptions& options = {}, const OpOptions& how = {})
-      : op_(book, "gemm", "m n k batch", spell(options), how) {}
-
-  [[nodiscard]] const Op& op() const { return op_; }
-
-  // False if it was declined.
-  bool operator()(const GemmCall& call, const LaunchOptions& on = {}) const {
-    return spread(call, [&](auto dims, auto args, auto strides) { return op_(dims, args, on, strides); });
-  }
-  [[nodiscard]] std::size_t workspace_size(const GemmCall& call) const {
-    return spread(call, [&](auto... lists) { return op_.workspace_size(lists...); });
-  }
-  [[nodiscard]] Plan plan(const GemmCall& call, std::size_t most_workspace = TB_ANY_WORKSPACE) const {
-    return spread(call, [&](auto... lists) { return op_.plan(lists..., most_workspace); });
-  }
-
- private:
-  static std::string spell(const GemmOptions& options) {
-    std::string text;
-    const auto add = [&](const char* name, const std::string& value) {
-      if (!value.empty()) text.append(text.empty() ? "" : " ").append(name).append("=").append(value);
-    };
-    add("dtype", options.dtype);
-    add("a_dtype", options.a_dtype);
-    add("b_dtype", options.b_dtype);
-    add("out_dtype", options.out_dtype);
-    add("scale", options.scale);
-    add("group_size", options.group_size != 128 ? std::to_string(options.group_size) : "");
-    add("zero_points", options.zero_points ? "true" : "");
-    add("bias", options.bias ? "true" : "");
-    add("activation", options.activation);
-    add("residual", options.residual ? "true" : "");
-    add("trans_a", options.trans_a ? "true" : "");
-    add("trans_b", options.trans_b ? "true" : "");
-    return text;
-  }
-
-  Op op_;
-};
+// C[m,n] = A[m,k] * B[n,k]^T, row-major, as a linear layer computes it; docs/gemm.md has the layouts.
+using Gemm = Typed<detail::gemm, GemmOptions, GemmCall>;
 
 }  // namespace tunebook
