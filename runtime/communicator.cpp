@@ -54,7 +54,7 @@ void Communicator::choose(const std::string& name, const std::string& options) {
   const std::array<CallArgument, 2> unaligned{{{.bits = 2}, {.bits = 2}}};
   for (std::int64_t n = 1;; n *= 2) {
     const ChosenPlan& plan =
-        collective.by_size.emplace_back(collective.op->choose({.dims = {&n, 1}, .arguments = unaligned}));
+        collective.by_class.emplace_back(collective.op->choose({.dims = {&n, 1}, .arguments = unaligned}));
     const KernelRow& kernel = *plan.choice.kernel->row;
     choices_ = hash_bytes(kernel.definition + kernel.config + kernel.options, choices_);
     if (staged_bytes(collective.op->problem(plan)) >= group_.spec().most_bytes) break;
@@ -90,45 +90,50 @@ void Communicator::connect(std::string_view tickets) {
   group_.connect(memories);
 }
 
-Problem Communicator::problem(std::string_view op, std::int64_t n) const {
+Communicator::Sized Communicator::resolve(std::string_view op, const Collective& collective, std::int64_t n) {
+  if (n < 0) reject("{}: n is {}, and cannot be negative", op, n);
+  const auto& by_class = collective.by_class;
+  const StoredKernel& kernel = *by_class[std::min(size_class(n), by_class.size() - 1)].choice.kernel;
+  const Definition& edition = *kernel.definition;
+  const Settings settings = parse_settings(fmt::format("n={} {}", n, kernel.row->options));
+  const Problem problem{edition, device_.info(), make_shape(edition, settings, device_.info().fp8())};
+  if (staged_bytes(problem) > group_.spec().most_bytes)
+    reject("{}: x has {} bytes, and the communicator's max_bytes is {}", op, staged_bytes(problem),
+           group_.spec().most_bytes);
+  const std::vector<Operand> operands = problem.operands();
+  const auto tensor = [](const Operand& operand) {
+    return Sized::Tensor{operand.type, operand.extents.back()};
+  };
+  Sized resolved{{tensor(operands[0]), tensor(operands[1])}, std::nullopt};
+  if (problem.is_empty()) return resolved;
+  if (const auto objection = problem.objection(kernel.config)) reject("{}: n={}: {}", op, n, *objection);
+  resolved.plan.emplace(book_->program(device_, kernel), problem.launch(kernel.config));
+  return resolved;
+}
+
+const Communicator::Sized& Communicator::sized(std::string_view op, std::int64_t n) {
   const auto found = collectives_.find(op);
   if (found == collectives_.end()) {
     fail(ErrorKind::not_found,
          "the database has no {0} for these ranks and options; add it with: tune --op {0} n={1} ranks={2}",
          op, n, ranks());
   }
-  if (n < 0) reject("{}: n is {}, and cannot be negative", op, n);
-  const auto& [bound, by_size, plans] = found->second;
-  const ChosenPlan& chosen = by_size[std::min(size_class(n), by_size.size() - 1)];
-  const Definition& edition = *chosen.choice.kernel->definition;
-  Problem sized{
-      edition, device_.info(),
-      make_shape(edition, parse_settings(fmt::format("n={} {}", n, chosen.choice.kernel->row->options)),
-                 device_.info().fp8())};
-  if (staged_bytes(sized) > group_.spec().most_bytes)
-    reject("{}: x has {} bytes, and the communicator's max_bytes is {}", op, staged_bytes(sized),
-           group_.spec().most_bytes);
-  return sized;
+  auto& by_n = found->second.by_n;
+  if (const auto known = by_n.find(n); known != by_n.end()) return known->second;
+  constexpr std::size_t most_sizes = 4096;
+  if (by_n.size() == most_sizes) by_n.clear();
+  return by_n.emplace(n, resolve(op, found->second, n)).first->second;
 }
 
 void Communicator::launch(std::string_view op, std::int64_t n, const void* x, void* y, Stream stream) {
   if (!group_.is_connected()) reject("{}: the ranks are not connected yet", op);
   if (&current_device(device_.info().backend) != &device_)
     reject("{}: the communicator was made for another device or context", op);
-  const auto found = collectives_.find(op);
-  if (found == collectives_.end() || !found->second.plans.contains(n)) {
-    const Problem sized = problem(op, n);
-    if (sized.is_empty()) return;
-    auto& [bound, by_size, plans] = found->second;
-    const StoredKernel& kernel = *by_size[size_class(n)].choice.kernel;
-    if (const auto objection = sized.objection(kernel.config)) reject("{}: n={}: {}", op, n, *objection);
-    constexpr std::size_t most_plans = 4096;
-    if (plans.size() == most_plans) plans.clear();
-    plans.try_emplace(n, book_->program(device_, kernel), sized.launch(kernel.config));
-  }
+  const std::optional<Plan>& plan = sized(op, n).plan;
+  if (!plan) return;
   if (x == nullptr || y == nullptr) reject("{}: {} is null", op, x == nullptr ? "x" : "y");
   const std::array<CallArgument, 3> arguments{{{const_cast<void*>(x)}, {y}, {group_.address()}}};
-  found->second.plans.at(n).launch(arguments, nullptr, stream);
+  plan->launch(arguments, nullptr, stream);
   if (device_.info().backend == Backend::cpu) check(stream);
 }
 

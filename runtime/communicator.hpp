@@ -23,18 +23,28 @@ class Communicator {
   void connect(std::string_view tickets);  // of all ranks, end to end
 
   [[nodiscard]] int ranks() const { return group_.spec().ranks; }
-  // What x and y must be.
-  [[nodiscard]] Problem problem(std::string_view op, std::int64_t n) const;
+  // A collective at one size.
+  struct Sized {
+    struct Tensor {
+      DataType type;
+      std::int64_t elements;
+    };
+    std::array<Tensor, 2> tensors;  // what x and y must be
+    std::optional<Plan> plan;       // none if there is nothing to compute
+  };
+  // The result lasts until the next call.
+  const Sized& sized(std::string_view op, std::int64_t n);
   void launch(std::string_view op, std::int64_t n, const void* x, void* y, Stream stream);
   void check(Stream stream) const { group_.check(stream); }
 
  private:
   struct Collective {
     std::unique_ptr<BoundOperator> op;
-    std::vector<ChosenPlan> by_size;  // entry i serves n up to 2^i
-    std::map<std::int64_t, Plan> plans;
+    std::vector<ChosenPlan> by_class;  // entry i serves n up to 2^i
+    std::map<std::int64_t, Sized> by_n;
   };
   void choose(const std::string& name, const std::string& options);
+  Sized resolve(std::string_view op, const Collective& collective, std::int64_t n);
 
   std::shared_ptr<OpenBook> book_;
   Device& device_;

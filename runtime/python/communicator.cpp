@@ -33,19 +33,19 @@ void TensorCommunicator::launch(const std::string& op, std::int64_t n, nb::handl
   TensorReader reader;
   const std::array tensors{reader.read(x, "x", /*is_written=*/false),
                            reader.read(y, "y", /*is_written=*/true)};
-  const std::vector<Operand> operands = communicator_->problem(op, n).operands();
+  const OnDevice on{place_};
+  const auto& wanted = communicator_->sized(op, n).tensors;
   for (std::size_t index = 0; const Tensor& tensor : tensors) {
-    const Operand& operand = operands[index++];
-    const std::string& name = operand.argument->name;
+    const char* name = index == 0 ? "x" : "y";
+    const auto [type, elements] = wanted[index++];
     if (tensor.place != place_)
       reject("{}: {} is on {}, and the communicator on {}", op, name, tensor.place.name(), place_.name());
-    if (type_name(tensor.element) != name_of(operand.type))
-      reject("{}: {} holds {}, and must hold {}", op, name, type_name(tensor.element), name_of(operand.type));
-    if (const std::int64_t count = elements_of(tensor, op, name); count != operand.extents.back())
-      reject("{}: {} has {} elements, and must have {}", op, name, count, operand.extents.back());
+    if (type_name(tensor.element) != name_of(type))
+      reject("{}: {} holds {}, and must hold {}", op, name, type_name(tensor.element), name_of(type));
+    if (const std::int64_t count = elements_of(tensor, op, name); count != elements)
+      reject("{}: {} has {} elements, and must have {}", op, name, count, elements);
   }
   stream_ = reader.stream();
-  const OnDevice on{place_};
   const nb::gil_scoped_release other_ranks_may_run;
   communicator_->launch(op, n, tensors[0].address, tensors[1].address, stream_);
 }
