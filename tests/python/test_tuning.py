@@ -32,6 +32,13 @@ def test_tune_raises_the_commands_message(tmp_path):
         tunebook.tune("gemm", [{"m": 1, "n": 2}], db=tmp_path / "app.db", device="cpu", quiet=True)
 
 
+def test_tune_takes_files_beside_objects_and_can_require_every_shape(tmp_path):
+    (tmp_path / "wide.csv").write_text("m,n,k,dtype\n1,2,3,float64")
+    shapes = [tmp_path / "wide.csv", {"m": 1, "n": 2, "k": 3, "unsupported": "by hand"}]
+    with pytest.raises(tunebook.Error, match="2 of the 2 rows"):
+        tunebook.tune("gemm", shapes, db=tmp_path / "app.db", device="cpu", require_complete=True, quiet=True)
+
+
 def test_the_command_keeps_its_output_and_exit_status():
     assert subprocess.check_output([TUNE, "--version"], text=True) == f"tune {tunebook.__version__}\n"
     assert subprocess.run([TUNE, "show", "missing.db"], capture_output=True).returncode == 2

@@ -8,7 +8,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from tunebook import _native
-from tunebook._book import Book, Op, Plan, pack_int4
+from tunebook._book import Book, pack_int4
 from tunebook._communicator import Communicator
 from tunebook._compare import Comparison, compare
 from tunebook._errors import (
@@ -19,9 +19,11 @@ from tunebook._errors import (
     NotFoundError,
     WrongResultError,
 )
+from tunebook._operators import Op, Plan
 from tunebook._tuning import tune
 
 if TYPE_CHECKING:
+    from tunebook import functional as functional
     from tunebook._custom_ops import custom_op as custom_op
     from tunebook._linear import Linear as Linear
     from tunebook._linear import linear as linear
@@ -57,6 +59,8 @@ _NEED_TORCH = {
 
 def __getattr__(name: str) -> Any:
     """Import PyTorch only for the names that need it."""
+    if name == "functional":
+        return importlib.import_module("tunebook.functional")
     if name not in _NEED_TORCH:
         raise AttributeError(f"module 'tunebook' has no attribute {name!r}")
     for each, module in _NEED_TORCH.items():

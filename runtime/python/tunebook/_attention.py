@@ -1,13 +1,12 @@
 """Book's typed calls of attention and its backward pass; docs/attention.md has their meaning and layouts."""
 
-from collections.abc import Callable
 from typing import Any
 
 from tunebook._errors import ArgumentError
-from tunebook._rows import RowCalls
+from tunebook._operators import Operators
 
 
-class AttentionCalls(RowCalls):
+class AttentionCalls(Operators):
     """The part of `Book` that names these operators."""
 
     def attention(
@@ -31,7 +30,8 @@ class AttentionCalls(RowCalls):
         each begins and where the last ends, and so does `k_starts` if the keys' differ.
         """
         given = _given(q, k, v, window, scale, sequences, q_starts, k_starts)
-        return self._attention_op("attention", q, causal, q_starts, lse=lse)(o=out, **given)
+        op = self.op("attention", dtype=q.dtype, causal=causal, packed=q_starts is not None, lse=lse)
+        return op(o=out, **given)
 
     def attention_backward(
         self,
@@ -51,12 +51,8 @@ class AttentionCalls(RowCalls):
     ) -> Any:
         """Give dq, dk and dv. The other arguments are those of the forward call, and its results."""
         given = _given(q, k, v, window, scale, sequences, q_starts, k_starts)
-        return self._attention_op("attention_backward", q, causal, q_starts)(o=o, lse=lse, d_o=d_o, **given)
-
-    def _attention_op(self, name: str, q: Any, causal: bool, starts: Any, **more: Any) -> Callable[..., Any]:
-        options = {"dtype": q.dtype, "causal": causal, "packed": starts is not None, **more}
-        key = (name, *options.values())
-        return self._typed.get(key) or self._typed.setdefault(key, self.op(name, **options))
+        op = self.op("attention_backward", dtype=q.dtype, causal=causal, packed=q_starts is not None)
+        return op(o=o, lse=lse, d_o=d_o, **given)
 
 
 def _given(

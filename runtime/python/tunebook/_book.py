@@ -1,9 +1,6 @@
-"""A database, its operators by name, and the typed calls of the built-in ones."""
+"""A database with the typed calls of all built-in operators, and that of gemm."""
 
-import dataclasses
-import json
 import os
-from collections.abc import Iterable, Mapping
 from typing import Any
 
 from tunebook import _frameworks, _native
@@ -11,43 +8,8 @@ from tunebook._attention import AttentionCalls
 from tunebook._decode import DecodeCalls
 from tunebook._errors import ArgumentError
 from tunebook._moe import MoeCalls
+from tunebook._operators import Op
 from tunebook._rows import RowCalls
-
-
-@dataclasses.dataclass(frozen=True)
-class Plan:
-    """What a shape launches. The times were measured on the shape that it won."""
-
-    match: str
-    config: str
-    variant: str
-    params: dict[str, int | str]
-    reason: str
-    workspace_bytes: int
-    us: float | None
-    vendor_us: float | None
-
-
-class Op(_native.Operator):
-    """An operator with its options fixed; `Book.op` makes one.
-
-    Call it with the definition's arguments, in order or by name. Dims are read from the tensors' shapes, or
-    given by name, and `out` tensors that are left out are allocated. The call gives the written tensor, a
-    tuple if there are several, or None if it is declined.
-    """
-
-    def plan(self, device: str, /, **dims: int) -> Plan | None:
-        """Choose for dense tensors on "cpu", "cuda:0" or "hip:0", and load the code. None if declined."""
-        chosen = self._plan(device, **dims)
-        if chosen is None:
-            return None
-        match, config, variant, params, reason, workspace_bytes, us, vendor_us = chosen
-        return Plan(match, config, variant, json.loads(params), reason, workspace_bytes, us, vendor_us)
-
-    def prepare(self, device: str, shapes: Iterable[Mapping[str, int]]) -> int:
-        """Load the code of these shapes ahead of the first request, and give the largest workspace."""
-        plans = (self.plan(device, **dims) for dims in shapes)
-        return max((plan.workspace_bytes for plan in plans if plan), default=0)
 
 
 class Book(DecodeCalls, AttentionCalls, MoeCalls, RowCalls):
@@ -57,33 +19,16 @@ class Book(DecodeCalls, AttentionCalls, MoeCalls, RowCalls):
     """
 
     def __init__(self, source: str | os.PathLike[str] | bytes | None = None) -> None:
-        super().__init__()
         if source is None:
-            self._native = _native.Book.empty()
+            native = _native.Book.empty()
         elif isinstance(source, bytes):
-            self._native = _native.Book.load(source)
+            native = _native.Book.load(source)
         elif b"\0" in os.fsencode(source):
             raise ArgumentError(f"the path {source!r} holds a null character")
         else:
-            self._native = _native.Book.open(os.fsencode(source))
-        self._ops: dict[tuple[str, str, bool], Op] = {}
+            native = _native.Book.open(os.fsencode(source))
+        super().__init__(native)
         self._gemms: dict[tuple[object, ...], tuple[Op, bool]] = {}
-
-    def op(self, name: str, /, *, only_if_faster: bool = False, **options: object) -> Op:
-        """Give an operator, a user's too. Types may be our words or a framework's dtypes.
-
-        With `only_if_faster`, calls are declined wherever tuning did not beat the vendor's library.
-        """
-        words = [
-            f"{key}={_frameworks.type_name(value)}" for key, value in options.items() if value is not None
-        ]
-        for word in words:
-            if len(word.replace(",", " ").split()) > 1:
-                raise ArgumentError(f"{name}: the option {word!r} is more than one word")
-        key = (name, " ".join(words), only_if_faster)
-        if key not in self._ops:
-            self._ops[key] = Op(self._native, *key)
-        return self._ops[key]
 
     def gemm(
         self,

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from tunebook import _linear
-from tunebook._book import Op
 from tunebook._errors import ArgumentError
+from tunebook._operators import Op
 
 _SCHEMA_TYPES = {"in": "Tensor", "int": "SymInt", "float": "float"}
 _registered: dict[Op, Callable[..., None]] = {}

@@ -1,10 +1,9 @@
 """Book's typed calls of attention over a paged cache; docs/decode.md has their meaning and layouts."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable
 from typing import Any
 
 from tunebook._errors import ArgumentError
+from tunebook._operators import Operators
 
 
 def _dims(name: str, q: Any, cache: Any, cache_rank: int, page_table: Any) -> dict[str, int]:
@@ -26,11 +25,8 @@ def _dims(name: str, q: Any, cache: Any, cache_rank: int, page_table: Any) -> di
     }
 
 
-class DecodeCalls(ABC):
+class DecodeCalls(Operators):
     """The part of `Book` that names these operators."""
-
-    @abstractmethod
-    def op(self, name: str, /, *, only_if_faster: bool = False, **options: object) -> Callable[..., Any]: ...
 
     def paged_attention(
         self,

@@ -11,8 +11,9 @@ from torch import Tensor, nn
 from torch.autograd import forward_ad
 from torch.compiler import is_dynamo_compiling
 
-from tunebook._book import Book, Op
+from tunebook._book import Book
 from tunebook._frameworks import type_name
+from tunebook._operators import Op
 
 _PLAIN = (Tensor, nn.Parameter)  # a subclass may be sharded, quantized or fake
 _TYPES = (torch.bfloat16, torch.float16, torch.float32)

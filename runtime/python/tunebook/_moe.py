@@ -1,11 +1,10 @@
 """Book's typed call of `moe`; docs/moe.md has its meaning and layouts."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable
 from typing import Any
 
 from tunebook import _frameworks
 from tunebook._errors import ArgumentError
+from tunebook._operators import Operators
 
 
 def _shape(name: str, tensor: Any, *axes: str) -> list[int]:
@@ -15,11 +14,8 @@ def _shape(name: str, tensor: Any, *axes: str) -> list[int]:
     return [int(extent) for extent in shape]
 
 
-class MoeCalls(ABC):
+class MoeCalls(Operators):
     """The part of `Book` that names `moe`."""
-
-    @abstractmethod
-    def op(self, name: str, /, *, only_if_faster: bool = False, **options: object) -> Callable[..., Any]: ...
 
     def moe(
         self,

@@ -3,11 +3,11 @@
 They take matrices. A call gives its output, or a tuple of its outputs in the order of the definition.
 """
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any
 
 from tunebook._errors import ArgumentError
+from tunebook._operators import Operators
 
 
 def _width(name: str, tensor: Any, gated: bool = False) -> int:
@@ -16,19 +16,12 @@ def _width(name: str, tensor: Any, gated: bool = False) -> int:
     return int(tensor.shape[-1]) // (2 if gated else 1)
 
 
-class RowCalls(ABC):
+class RowCalls(Operators):
     """The part of `Book` that names these operators."""
-
-    def __init__(self) -> None:
-        self._typed: dict[tuple[object, ...], Callable[..., Any]] = {}
-
-    @abstractmethod
-    def op(self, name: str, /, *, only_if_faster: bool = False, **options: object) -> Callable[..., Any]: ...
 
     def _on_rows(self, name: str, x: Any, width: int, **options: Any) -> Callable[..., Any]:
         """Bind the operator to x's rows. The dims are named, so that a missing operator's are recorded."""
-        key = (name, *options.items())
-        op = self._typed.get(key) or self._typed.setdefault(key, self.op(name, **options))
+        op = self.op(name, **options)
         tokens = x.shape[0] if len(x.shape) > 1 else 1
         return lambda *arguments: op(*arguments, tokens=tokens, width=width)
 

@@ -6,7 +6,7 @@ import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -38,7 +38,7 @@ def main() -> NoReturn:
 
 def tune(
     op: _File | None,
-    shapes: _File | Sequence[Mapping[str, Any]],
+    shapes: _File | Iterable[_File | Mapping[str, Any]],
     *,
     db: _File = "tunebook.db",
     device: str | None = None,
@@ -49,21 +49,25 @@ def tune(
     seed: int | None = None,
     tp: int | None = None,
     tokens: Sequence[int] | None = None,
+    no_pretuned: bool = False,
+    allow_nondeterministic: bool = False,
+    require_complete: bool = False,
     quiet: bool = False,
 ) -> list[dict[str, Any]]:
     """Run `tune` with these flags, and give the winners as `tune show --json` does.
 
     `op` is a name, a definition's path, or None if the shapes name their own. `shapes` is whatever --shapes
-    takes, or a shape file's objects.
+    takes, or a list of such files and of a shape file's objects.
     """
     with tempfile.TemporaryDirectory() as folder:
-        if not isinstance(shapes, str | os.PathLike):
-            text = json.dumps(list(shapes), default=_as_json)
-            shapes = Path(folder, "shapes.json")
-            shapes.write_text(text)
+        sources = [shapes] if isinstance(shapes, str | os.PathLike | Mapping) else list(shapes)
+        files = [each for each in sources if isinstance(each, str | os.PathLike)]
+        objects = [each for each in sources if not isinstance(each, str | os.PathLike)]
+        if objects or not files:
+            files.append(Path(folder, "shapes.json"))
+            Path(files[-1]).write_text(json.dumps(objects, default=_as_json))
         flags = {
             "op": op and os.fspath(op),
-            "shapes": os.fspath(shapes),
             "db": os.fspath(db),
             "device": device,
             "budget": budget,
@@ -75,6 +79,9 @@ def tune(
             "tokens": None if tokens is None else ",".join(map(str, tokens)),
         }
         given = [f"--{name}={value}" for name, value in flags.items() if value is not None]
+        given += [f"--shapes={os.fspath(each)}" for each in files]
+        given += ["--no-pretuned"] * no_pretuned + ["--require-complete"] * require_complete
+        given += ["--allow-nondeterministic"] * allow_nondeterministic
         with Path(folder, "winners.json").open("w+") as winners:
             _run([str(_PROGRAM), "--json", *given], winners.fileno(), quiet)
             winners.seek(0)
