@@ -5,6 +5,7 @@
 #include "tests/kernels/support/attention_cases.hpp"
 #include "tests/kernels/support/decode_cases.hpp"
 #include "tests/kernels/support/gemm_on_gpu.hpp"
+#include "tests/kernels/support/moe_cases.hpp"
 #include "tests/kernels/support/row_cases.hpp"
 
 namespace tb::test {
@@ -33,6 +34,7 @@ class OnAnyGpu : public testing::TestWithParam<int> {
 using DecodeOperators = OnAnyGpu;
 using PortableGemm = OnAnyGpu;
 using Attention = OnAnyGpu;
+using Moe = OnAnyGpu;
 using RowOperators = OnAnyGpu;
 
 TEST_P(PortableGemm, EveryVariantMatchesFloat64) {
@@ -64,6 +66,15 @@ TEST_P(Attention, EveryVariantMatchesFloat64) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Cases, Attention, testing::Range(0, 2 * static_cast<int>(attention_cases().size())));
+
+TEST_P(Moe, EveryVariantMatchesFloat64) {
+  for (const std::string_view variant : {"plain", "grouped", "hopper"}) {
+    if (variant == "hopper" && rig_->device().info().target != "sm_90a") continue;
+    EXPECT_EQ(check_moe_case(*rig_, moe_cases()[GetParam()], variant, 2), "");
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Cases, Moe, testing::Range(0, static_cast<int>(moe_cases().size())));
 
 TEST_P(RowOperators, EveryVariantMatchesFloat64) {
   EXPECT_EQ(check_row_case(*rig_, row_cases()[GetParam()], true, 4), "");

@@ -9,39 +9,22 @@
 namespace tb::test {
 namespace {
 
-struct Tensor {
-  std::vector<double> values;
-  std::vector<std::int64_t> extents;
-  std::vector<std::int64_t> strides;
-
-  // An axis of extent 1 is broadcast.
-  [[nodiscard]] double at(std::int64_t entry, std::int64_t row, std::int64_t column) const {
-    const auto step = [&](int axis, std::int64_t index) {
-      return extents[axis] == 1 ? 0 : index * strides[axis];
-    };
-    return values.at(step(0, entry) + step(1, row) + step(2, column));
-  }
-};
-
 class Float64Gemm {
  public:
-  Float64Gemm(Rig& rig, const Problem& problem, const Bench& bench) : problem_(problem) {
-    for (std::size_t index = 0; const Operand& operand : bench.operands()) {
-      const void* data = bench.arguments()[index++].address;
-      if (operand.argument->use != Use::in || !operand.present) continue;
-      tensors_[operand.argument->name] = {rig.download(operand, data), operand.extents, operand.strides};
-    }
+  Float64Gemm(const Problem& problem, HostTensors& tensors) : problem_(problem), tensors_(tensors) {}
+
+  void compute() const {
+    for (std::int64_t entry = 0; entry < dim("batch"); ++entry) compute(entry);
   }
 
-  // Row-major and dense, for one entry of the batch.
-  [[nodiscard]] std::vector<double> result(std::int64_t entry) const {
+ private:
+  void compute(std::int64_t entry) const {
     const std::int64_t n = dim("n");
     const std::string_view activation = option("activation").text();
     const std::int64_t out_n = activation == "gated_silu" ? n / 2 : n;
     std::vector<std::vector<double>> b(n);
     for (std::int64_t column = 0; column < n; ++column) b[column] = b_row(entry, column);
 
-    std::vector<double> c;
     for (std::int64_t row = 0; row < dim("m"); ++row) {
       const std::vector<double> a = a_row(entry, row);
       const auto linear = [&](std::int64_t column) {
@@ -54,13 +37,12 @@ class Float64Gemm {
         if (activation == "gelu") x *= (1 + std::erf(x / std::sqrt(2.0))) / 2;
         if (activation.ends_with("silu")) x /= 1 + std::exp(-x);
         if (activation == "gated_silu") x *= linear(out_n + column);
-        c.push_back(x + (tensors_.contains("residual") ? tensors_.at("residual").at(entry, row, column) : 0));
+        if (tensors_.contains("residual")) x += tensors_.at("residual").at({entry, row, column});
+        tensors_.at("c").at({entry, row, column}) = x;
       }
     }
-    return c;
   }
 
- private:
   [[nodiscard]] std::int64_t dim(std::string_view name) const {
     return dim_of(problem_.definition(), problem_.shape(), name);
   }
@@ -70,11 +52,11 @@ class Float64Gemm {
 
   [[nodiscard]] std::vector<double> stored_row(const std::string& name, std::int64_t entry,
                                                std::int64_t row) const {
-    const Tensor& tensor = tensors_.at(name);
+    HostTensor& tensor = tensors_.at(name);
     const bool transposed = option("trans_" + name).truth();
     std::vector<double> values(dim("k"));
     for (std::int64_t k = 0; k < std::ssize(values); ++k) {
-      values[k] = transposed ? tensor.at(entry, k, row) : tensor.at(entry, row, k);
+      values[k] = transposed ? tensor.at({entry, k, row}) : tensor.at({entry, row, k});
     }
     return values;
   }
@@ -83,7 +65,7 @@ class Float64Gemm {
     std::vector<double> values = stored_row("a", entry, row);
     if (!tensors_.contains("a_scale")) return values;
     for (std::int64_t k = 0; k < std::ssize(values); ++k)
-      values[k] *= tensors_.at("a_scale").at(entry, row, k / 128);
+      values[k] *= tensors_.at("a_scale").at({entry, row, k / 128});
     return values;
   }
 
@@ -92,9 +74,9 @@ class Float64Gemm {
     const std::string_view scale = option("scale").text();
     if (scale == "none") return values;
     if (scale == "group") return dequantized(values, entry, row);
-    const Tensor& factors = tensors_.at("b_scale");
+    HostTensor& factors = tensors_.at("b_scale");
     for (std::int64_t k = 0; k < std::ssize(values); ++k) {
-      values[k] *= scale == "block" ? factors.at(entry, row / 128, k / 128) : factors.at(entry, 0, row);
+      values[k] *= scale == "block" ? factors.at({entry, row / 128, k / 128}) : factors.at({entry, 0, row});
     }
     return values;
   }
@@ -109,36 +91,16 @@ class Float64Gemm {
     for (std::int64_t nibble = 0; nibble < std::ssize(nibbles); ++nibble) {
       const std::int64_t k = nibble / 32 * 32 + 2 * (nibble % 32 / 8) + first_word[nibble % 8];
       const double zero =
-          tensors_.contains("b_zero") ? tensors_.at("b_zero").at(entry, k / group_size, row) : 0;
-      const double exact = (nibbles[nibble] - zero) * tensors_.at("b_scale").at(entry, k / group_size, row);
+          tensors_.contains("b_zero") ? tensors_.at("b_zero").at({entry, k / group_size, row}) : 0;
+      const double exact = (nibbles[nibble] - zero) * tensors_.at("b_scale").at({entry, k / group_size, row});
       weights[k] = decode(type, encode(type, exact));
     }
     return weights;
   }
 
   const Problem& problem_;
-  std::map<std::string, Tensor> tensors_;
+  HostTensors& tensors_;
 };
-
-Expected float64_result(Rig& rig, const Problem& problem, const Bench& bench) {
-  constexpr std::size_t output = 2;
-  const Operand& c = bench.operands()[output];
-  const Float64Gemm gemm{rig, problem, bench};
-  std::vector<double> values(c.bytes * 8 / bits_of(c.type));
-  double squares = 0;
-  for (std::int64_t entry = 0; entry < c.extents[0]; ++entry) {
-    for (std::int64_t index = 0; const double value : gemm.result(entry)) {
-      values[entry * c.strides[0] + index / c.extents[2] * c.strides[1] + index % c.extents[2]] = value;
-      squares += value * value;
-      ++index;
-    }
-  }
-  Expected expected{std::vector<GuardedBuffer>(bench.operands().size()),
-                    std::vector<double>(bench.operands().size())};
-  expected.outputs[output] = rig.upload(c, values);
-  expected.rms[output] = std::sqrt(squares / static_cast<double>(c.extents[0] * c.extents[1] * c.extents[2]));
-  return expected;
-}
 
 }  // namespace
 
@@ -191,7 +153,8 @@ GemmCase::GemmCase(Rig& rig, const std::string& settings, Rows rows)
       name_(rig.device().info().target + " " + settings),
       problem_(gemm_problem(rig.device().info(), settings, rows)),
       bench_(rig.harness(), problem_, nullptr, rows == Rows::skewed),
-      expected_(float64_result(rig, problem_, bench_)) {}
+      expected_(float64_outputs(rig, bench_,
+                                [&](HostTensors& tensors) { Float64Gemm{problem_, tensors}.compute(); })) {}
 
 std::string GemmCase::fault_of(const Config& config, const Edit& edit) {
   std::optional<std::string> fault = problem_.objection(config);

@@ -1,7 +1,5 @@
 #include "tests/kernels/support/moe_cases.hpp"
 
-#include <cmath>
-
 #include "spaces/error.hpp"
 #include "tests/kernels/support/moe_float64.hpp"
 
@@ -43,23 +41,8 @@ std::string check_moe_case(Rig& rig, const MoeCase& each, std::string_view varia
   const Plan prepare =
       rig.plan(moe(), problem, Config{definition.prepare.value_or(0)}, each.same_logits ? no_noise : Edit{});
   Bench bench{rig.harness(), problem, &prepare, each.rows == Rows::skewed};
-  HostTensors tensors;
-  for (std::size_t index = 0; const Operand& operand : bench.operands()) {
-    const void* data = bench.arguments()[index++].address;
-    if (operand.argument->is_tensor && operand.present)
-      tensors[operand.argument->name] = {operand, rig.download(operand, data)};
-  }
-  moe_in_float64(problem, tensors, 1.5);
-
-  Expected expected;
-  for (const Operand& operand : bench.operands()) {
-    expected.outputs.emplace_back();
-    expected.rms.emplace_back();
-    if (operand.argument->name != "y") continue;
-    expected.outputs.back() = rig.upload(operand, tensors.at("y").values);
-    const auto finite = rig.harness().sum_squares(expected.outputs.back().data(), rows_of(operand));
-    expected.rms.back() = std::sqrt(finite.squares / static_cast<double>(finite.count));
-  }
+  const Expected expected =
+      float64_outputs(rig, bench, [&](HostTensors& tensors) { moe_in_float64(problem, tensors, 1.5); });
   for (const Config& config : configs) {
     if (const auto fault = bench.check(rig.plan(moe(), problem, config, edit), expected, true).fault)
       return fmt::format("{}: {}: {}", each.shape, describe(definition, config), *fault);

@@ -1,7 +1,7 @@
 // `moe` in float64, written from docs/moe.md and sharing nothing with the kernels.
 #pragma once
 
-#include "tests/kernels/support/row_float64.hpp"
+#include "tests/kernels/support/rig.hpp"
 
 namespace tb::test {
 

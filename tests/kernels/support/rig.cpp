@@ -1,5 +1,6 @@
 #include "tests/kernels/support/rig.hpp"
 
+#include <cmath>
 #include <cstdlib>
 #include <cstring>
 
@@ -149,6 +150,37 @@ GuardedBuffer Rig::upload(const Operand& operand, const std::vector<double>& val
   GuardedBuffer buffer{harness_, bytes.size()};
   device().copy(buffer.data(), bytes.data(), bytes.size(), Device::Direction::to_device, harness_.stream());
   return buffer;
+}
+
+double& HostTensor::at(std::initializer_list<std::int64_t> indices) {
+  std::int64_t offset = 0;
+  for (std::size_t axis = 0; const std::int64_t index : indices) {
+    offset += operand.extents.at(axis) == 1 ? 0 : index * operand.strides[axis];
+    ++axis;
+  }
+  return values.at(offset);
+}
+
+Expected float64_outputs(Rig& rig, const Bench& bench, const std::function<void(HostTensors&)>& compute) {
+  HostTensors tensors;
+  for (std::size_t index = 0; const Operand& operand : bench.operands()) {
+    const void* data = bench.arguments()[index++].address;
+    if (!operand.argument->is_tensor || !operand.present) continue;
+    HostTensor& tensor = tensors[operand.argument->name] = {operand, rig.download(operand, data)};
+    if (operand.argument->use == Use::out) std::ranges::fill(tensor.values, 0);
+  }
+  compute(tensors);
+
+  Expected expected;
+  for (const Operand& operand : bench.operands()) {
+    expected.outputs.emplace_back();
+    expected.rms.emplace_back();
+    if (!operand.argument->is_tensor || operand.bytes == 0 || operand.argument->use == Use::in) continue;
+    expected.outputs.back() = rig.upload(operand, tensors.at(operand.argument->name).values);
+    const auto finite = rig.harness().sum_squares(expected.outputs.back().data(), rows_of(operand));
+    expected.rms.back() = std::sqrt(finite.squares / static_cast<double>(finite.count));
+  }
+  return expected;
 }
 
 }  // namespace tb::test

@@ -1,6 +1,7 @@
 // Compiles and checks single configs in this process, through the tuner's own compilers, plans and check.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <string>
@@ -66,5 +67,19 @@ class Rig {
   Harness harness_;
   std::map<std::string, std::shared_ptr<const Program>> programs_;
 };
+
+// An operand's memory, padding included.
+struct HostTensor {
+  Operand operand;
+  std::vector<double> values;
+
+  // An axis of extent 1 is broadcast.
+  double& at(std::initializer_list<std::int64_t> indices);
+};
+
+using HostTensors = std::map<std::string, HostTensor>;
+
+// Downloads a bench's tensors, has `compute` write the outputs among them, and uploads those.
+Expected float64_outputs(Rig& rig, const Bench& bench, const std::function<void(HostTensors&)>& compute);
 
 }  // namespace tb::test

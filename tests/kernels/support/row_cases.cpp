@@ -8,28 +8,6 @@
 
 namespace tb::test {
 
-Expected float64_outputs(Rig& rig, const Bench& bench, const std::function<void(HostTensors&)>& compute) {
-  HostTensors tensors;
-  for (std::size_t index = 0; const Operand& operand : bench.operands()) {
-    const void* data = bench.arguments()[index++].address;
-    if (!operand.argument->is_tensor || !operand.present) continue;
-    HostTensor& tensor = tensors[operand.argument->name] = {operand, rig.download(operand, data)};
-    if (operand.argument->use == Use::out) std::ranges::fill(tensor.values, 0);
-  }
-  compute(tensors);
-
-  Expected expected;
-  for (const Operand& operand : bench.operands()) {
-    expected.outputs.emplace_back();
-    expected.rms.emplace_back();
-    if (!operand.argument->is_tensor || operand.bytes == 0 || operand.argument->use == Use::in) continue;
-    expected.outputs.back() = rig.upload(operand, tensors.at(operand.argument->name).values);
-    const auto finite = rig.harness().sum_squares(expected.outputs.back().data(), rows_of(operand));
-    expected.rms.back() = std::sqrt(finite.squares / static_cast<double>(finite.count));
-  }
-  return expected;
-}
-
 const std::vector<RowCase>& row_cases() {
   constexpr std::pair zeros{0.0, 0.0};
   constexpr std::pair huge{-1e37, 1e37};

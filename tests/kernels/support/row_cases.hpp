@@ -18,9 +18,6 @@ struct RowCase {
 
 const std::vector<RowCase>& row_cases();
 
-// Downloads a bench's tensors, has `compute` write the outputs among them, and uploads those.
-Expected float64_outputs(Rig& rig, const Bench& bench, const std::function<void(HostTensors&)>& compute);
-
 // Checks `plain` if `with_plain`, and `count` configs of the tuned variant if it is for this device, against
 // float64. Returns the first fault, or nothing.
 std::string check_row_case(Rig& rig, const RowCase& each, bool with_plain, int count, const Edit& edit = {});

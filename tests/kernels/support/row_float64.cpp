@@ -210,15 +210,6 @@ class Float64 {
 
 }  // namespace
 
-double& HostTensor::at(std::initializer_list<std::int64_t> indices) {
-  std::int64_t offset = 0;
-  for (std::size_t axis = 0; const std::int64_t index : indices) {
-    offset += operand.extents.at(axis) == 1 ? 0 : index * operand.strides[axis];
-    ++axis;
-  }
-  return values.at(offset);
-}
-
 void compute_in_float64(const Problem& problem, HostTensors& tensors, double eps) {
   Float64{problem, tensors, eps}.compute();
 }
