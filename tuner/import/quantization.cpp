@@ -98,4 +98,11 @@ GemmRow quantized_layer(const std::optional<JsonPlace>& config, std::string_view
   return row;
 }
 
+bool has_static_scales(const std::optional<JsonPlace>& config) {
+  if (!config) return false;
+  const auto groups = config->members("config_groups");
+  if (!groups.empty()) return word_at(groups[0].find("input_activations"), "dynamic") == "false";
+  return word_at(config, "activation_scheme") == "static" || word_at(config, "quant_algo") == "fp8";
+}
+
 }  // namespace tb

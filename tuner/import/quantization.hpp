@@ -14,4 +14,7 @@ namespace tb {
 GemmRow quantized_layer(const std::optional<JsonPlace>& config, std::string_view module,
                         const std::string& dtype);
 
+// Whether the checkpoint holds the scales of the activations.
+bool has_static_scales(const std::optional<JsonPlace>& config);
+
 }  // namespace tb

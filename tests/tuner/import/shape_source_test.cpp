@@ -176,12 +176,44 @@ TEST(ModelConfig, TheRowOperatorsGetTheModelsWidthsWhetherItUsesThemOrNot) {
               testing::Contains("quantize: tokens=3 width=10240 out_dtype=fp8 scale=token dtype=f16 x32"));
 }
 
+TEST(ModelConfig, WhatOneOperatorWritesIsWhatTheNextReads) {
+  const Rows rows = rows_in(R"({"model_type": "deepseek_v3", "hidden_size": 1024, "num_hidden_layers": 3,
+    "num_attention_heads": 4, "q_lora_rank": 256, "kv_lora_rank": 512, "qk_nope_head_dim": 128, "qk_rope_head_dim": 64,
+    "v_head_dim": 128, "rope_theta": 1e4, "first_k_dense_replace": 1, "n_routed_experts": 8, "intermediate_size": 768,
+    "quantization_config": {"quant_method": "fp8", "activation_scheme": "static"}})",
+                            {.tp = 2, .tokens = {5, 999}});
+  const std::string to_fp8 = " out_dtype=fp8 scale=tensor dynamic=0 dtype=bf16 x";
+  EXPECT_THAT(
+      rows, testing::IsSupersetOf(Rows{
+                "rmsnorm: tokens=5 width=256 dtype=bf16 x3", "rmsnorm: tokens=5 width=512 dtype=bf16 x3",
+                "quantize: tokens=5 width=1024" + to_fp8 + "4", "quantize: tokens=5 width=256" + to_fp8 + "6",
+                "quantize: tokens=5 width=512" + to_fp8 + "3", "quantize: tokens=5 width=384" + to_fp8 + "1",
+                "q_absorb: m=5 n=512 k=128 batch=2 dtype=bf16 x3",
+                "v_absorb: m=5 n=128 k=512 batch=2 dtype=bf16 x3",
+                "router: m=5 n=8 k=1024 dtype=bf16 out_dtype=f32 x2"}));
+  EXPECT_THAT(rows,
+              testing::Each(testing::Not(testing::AnyOf(HasSubstr("cache"), HasSubstr("absorb: m=999")))));
+}
+
+TEST(ModelConfig, HeadsAreNormalizedAndWhatNoOperatorComputesIsNamed) {
+  const ShapeList list = list_in(R"({"model_type": "qwen3_next", "hidden_size": 512, "num_hidden_layers": 4,
+    "num_attention_heads": 8, "num_key_value_heads": 2, "rms_norm_eps": 1e-6, "attn_logit_softcapping": 50,
+    "layer_types": ["linear_attention", "linear_attention", "linear_attention", "full_attention"]})",
+                                 {.tokens = {3}});
+  EXPECT_THAT(spelled(list), testing::IsSupersetOf({"rmsnorm: tokens=24 width=64 dtype=bf16 x1",
+                                                    "rmsnorm: tokens=6 width=64 dtype=bf16 x1",
+                                                    "qkv: m=3 n=768 k=512 dtype=bf16 x1"}));
+  EXPECT_THAT(list.notes, ElementsAre(HasSubstr("soft cap"), HasSubstr("3 layers without attention")));
+}
+
 TEST(ShapeSource, AUsersOperatorGetsShapesFromTablesAndModels) {
   const ShapeQuery query{
       .op = "every_key", .tokens = {3}, .definition = parse_definition(every_key_text(), "")};
   EXPECT_THAT(rows_in("Cols,Rows,Bias\n8,2,yes", query), ElementsAre("bias=1 rows=2 cols=8 x1"));
-  EXPECT_THAT(rows_in(sample("model.json"), query),
-              ElementsAre("every_key: rows=3 cols=512 dtype=float16 x10"));
+  EXPECT_THAT(rows_in(sample("model.json"), query), ElementsAre("every_key: rows=3 cols=512 dtype=f16 x10"));
+  ShapeQuery namesake = query;
+  namesake.op = "rmsnorm";
+  EXPECT_THAT(rows_in(sample("model.json"), namesake), ElementsAre(HasSubstr("rows=3 cols=512")));
 }
 
 Rows model_rows(const std::string& model, std::int64_t tp) {
