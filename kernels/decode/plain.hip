@@ -13,8 +13,8 @@ extern "C" __global__ void decode_plain(DECODE_PARAMETERS) {
   const T* query = q + token * q_token_stride + head * q_head_stride;
 
   float sums[value_dim] = {}, largest = no_score, total = 0;
-  const int keys = p.visible(p.length(sequence), token % query_tokens);
-  for (int key = 0; key < keys; ++key) {
+  const int length = p.length(lengths[sequence]), end_key = p.end_key(length, token % query_tokens);
+  for (int key = p.first_key(length, token % query_tokens); key < end_key; ++key) {
     const int page = p.page(p.table_entry(sequence, key));
     const Stored *key_row = p.k.at(page, p.slot(key), kv_head),
                  *value_row = p.v.at(page, p.slot(key), kv_head);

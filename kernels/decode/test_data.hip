@@ -1,13 +1,13 @@
-// Test data: ragged lengths, shuffled pages, and NaN in every slot that no sequence has filled. The first
+// Test data: ragged lengths, shuffled pages, and NaN in every slot that no query sees. The first
 // sequence is full; of each sixteen, one is short and one empty.
 #include "problem.h"
 
 using namespace tb;
 using namespace tb::decode;
 
-// One thread for each slot of each sequence's row of the table.
+// One thread for each slot of each sequence's row of the table. Queries see the last `reach` keys.
 extern "C" __global__ void decode_test_data(i32* page_table, i32* lengths, i64 table_stride, i64 batch,
-                                            i64 kv_heads, i64 context, i64 page_size, i64 pages,
+                                            i64 kv_heads, i64 context, i64 page_size, i64 pages, i64 reach,
                                             Stored* cache, i64 page_stride, i64 slot_stride,
                                             i64 head_stride) {
   constexpr u64 prime = 2654435761;
@@ -22,8 +22,10 @@ extern "C" __global__ void decode_test_data(i32* page_table, i32* lengths, i64 t
                                           : context - draw % (context / 4 + 1);
   const i64 page = (index / page_size * prime + 1) % pages;
   if (key == 0) lengths[sequence] = length;
-  if (key % page_size == 0) page_table[sequence * table_stride + key / page_size] = key < length ? page : -1;
-  if (key < length || pages < batch * width) return;  // with too few pages, sequences share them
+  const auto seen = [&](i64 keys) { return key < length && key + keys > length - reach; };
+  if (key % page_size == 0)
+    page_table[sequence * table_stride + key / page_size] = seen(page_size) ? page : -1;
+  if (seen(1) || pages < batch * width) return;  // with too few pages, sequences share them
   for (i64 i = 0; i < kv_heads * key_dim; ++i) {
     cache[page * page_stride + key % page_size * slot_stride + i / key_dim * head_stride + i % key_dim] =
         from_float<Stored>(bit_cast<float>(0x7fc00000));

@@ -23,13 +23,6 @@ constexpr int query_chunks = side * RowLayout::pitch, score_chunks = depth_parts
 constexpr int shared_chunks = query_chunks + score_chunks + STAGES * stage_chunks;
 static_assert(shared_chunks * chunk_bytes == SHARED_BYTES);
 
-// A query's sum of weights, each of which is 2 ^ (score - largest).
-struct alignas(8) Weights {
-  float largest = no_score, total = 0;
-};
-
-TB_DEVICE float larger(float a, float b) { return a > b ? a : b; }
-
 struct Place {
   int group, first_row, kv_head, split, sequence;
 
@@ -83,8 +76,8 @@ TB_DEVICE void write_scores(float* scores, const Chunk* queries, const Chunk* ke
 // A wave's columns of the block's rows.
 struct Attention {
   Product::Sums sums[wave_tiles] = {};
-  Weights weights[lane_rows];  // `total` is this lane's share
-  int keys_left[lane_rows];
+  Weights weights[lane_rows];            // `total` is this lane's share
+  int begin[lane_rows], end[lane_rows];  // of the keys that a row sees, from this step's first
 
   TB_DEVICE void add(const float* scores, float factor, const Chunk* values) {
     constexpr int steps = KEYS / step_k;
@@ -96,7 +89,8 @@ struct Attention {
       const float* first_part = scores + tile_row(row) * score_pitch + key;
       float score = *first_part;
       TB_UNROLL for (int part = 1; part < depth_parts; ++part) score += first_part[part * side * score_pitch];
-      own[step][word][i % 2] = key < keys_left[row] ? score * factor : bit_cast<float>(0xff800000);
+      own[step][word][i % 2] =
+          key >= begin[row] && key < end[row] ? score * factor : bit_cast<float>(0xff800000);
       largest[row] = larger(own[step][word][i % 2], largest[row]);
     }
     rescale(largest);
@@ -124,7 +118,8 @@ struct Attention {
       const float largest = across_row(lane_largest[row], [](float a, float b) { return larger(a, b); });
       decay[row] = fast_exp2(weights[row].largest - largest);
       weights[row] = {largest, weights[row].total * decay[row]};
-      keys_left[row] -= KEYS;
+      begin[row] -= KEYS;
+      end[row] -= KEYS;
     }
     TB_UNROLL for (auto& tile : sums) {
       TB_UNROLL for (int e = 0; e < Product::count; ++e) tile[e] *= decay[own_row_of_sum(e)];
@@ -156,9 +151,10 @@ extern "C" __global__ void __launch_bounds__(threads)
   Chunk* const stages = queries + query_chunks + score_chunks;
   await_predecessor();
 
-  const int length = p.length(place.sequence);
-  const int split_keys = ceil_div(length, splits * KEYS) * KEYS;
-  const int first_key = place.split * split_keys, end_key = smaller(length, first_key + split_keys);
+  const int length = p.length(lengths[place.sequence]), oldest_key = p.first_key(length, 0);
+  const int split_keys = ceil_div(length - oldest_key, splits * KEYS) * KEYS;
+  const int first_key = oldest_key + place.split * split_keys,
+            end_key = smaller(length, first_key + split_keys);
   Loader loader(p, place.sequence, place.kv_head, first_key, end_key);
   const auto fetch = [&](int stage) {
     if (loader.has_more()) loader.fetch(stages + stage * stage_chunks);
@@ -169,7 +165,9 @@ extern "C" __global__ void __launch_bounds__(threads)
   const float factor = p.score_factor();
   Attention attention;
   TB_UNROLL for (int row = 0; row < lane_rows; ++row) {
-    attention.keys_left[row] = smaller(end_key, p.visible(length, place.token(tile_row(row)))) - first_key;
+    const int token = place.token(tile_row(row));
+    attention.begin[row] = p.first_key(length, token) - first_key;
+    attention.end[row] = smaller(end_key, p.end_key(length, token)) - first_key;
   }
 
   for (int key = first_key, stage = 0; key < end_key; key += KEYS, stage = (stage + 1) % STAGES) {

@@ -2,7 +2,7 @@
 
 Both sides are replayed from graphs, interleaved, on inputs that rotate past the cache. Every sequence is
 full, and bytes count the cache alone. The peer of an fp8 cache has a bf16 one; that of mla_decode is two
-batched products and a softmax.
+batched products and a softmax. With several new tokens the peer has no mask, and the last is compared.
 """
 
 import argparse
@@ -19,6 +19,9 @@ SHAPES = [
     {**HEADS, "batch": 32, "context": 4096},
     {"op": "mla_decode", "heads": 16, "batch": 64, "context": 4096},
     {**HEADS, "batch": 32, "context": 4096, "cache_dtype": "fp8"},
+    {**HEADS, "batch": 32, "context": 4096, "query_tokens": 4},
+    {**HEADS, "batch": 32, "context": 4096, "page_size": 1},
+    {"op": "mla_decode", "heads": 16, "batch": 64, "context": 4096, "cache_dtype": "fp8"},
     {"op": "mla_decode", "heads": 128, "batch": 64, "context": 4096},
 ]
 FP8 = torch.float8_e4m3fnuz if torch.version.hip else torch.float8_e4m3fn
@@ -33,6 +36,10 @@ def normal(*shape):
     return torch.randn(shape, device="cuda", dtype=torch.bfloat16)
 
 
+def cache_of(shape, *extents):
+    return normal(*extents).to(FP8 if "cache_dtype" in shape else torch.bfloat16)
+
+
 def pages_of(shape, page_size):
     batch, context = shape["batch"], shape["context"]
     table = torch.randperm(batch * context // page_size, device="cuda", dtype=torch.int32).view(batch, -1)
@@ -40,29 +47,30 @@ def pages_of(shape, page_size):
 
 
 def paged(book, shape):
-    table, lengths = pages_of(shape, 16)
-    caches = [
-        normal(table.numel(), 16, 8, 128).to(FP8 if "cache_dtype" in shape else torch.bfloat16) for _ in "kv"
-    ]
+    page_size, new = shape.get("page_size", 16), shape.get("query_tokens", 1)
+    table, lengths = pages_of(shape, page_size)
+    caches = [cache_of(shape, table.numel(), page_size, 8, 128) for _ in "kv"]
     whole = [cache.bfloat16()[table].flatten(1, 2).transpose(1, 2).contiguous() for cache in caches]
     one = torch.ones(1, device="cuda") if "cache_dtype" in shape else None
 
     def ours(q, k, v, *_):
-        return book.paged_attention(q, k, v, table, lengths, k_scale=one, v_scale=one)
+        return book.paged_attention(q, k, v, table, lengths, k_scale=one, v_scale=one)[new - 1 :: new]
 
     def theirs(q, _k, _v, k, v):
         with sdpa_kernel(SDPBackend.FLASH_ATTENTION if torch.version.hip else SDPBackend.CUDNN_ATTENTION):
-            return F.scaled_dot_product_attention(q[:, :, None], k, v, enable_gqa=True)[:, :, 0]
+            by_head = q.unflatten(0, (-1, new)).transpose(1, 2)
+            return F.scaled_dot_product_attention(by_head, k, v, enable_gqa=True)[:, :, -1]
 
-    return ours, theirs, [normal(shape["batch"], 64, 128), *caches, *whole], 2 * caches[0].nbytes
+    return ours, theirs, [normal(shape["batch"] * new, 64, 128), *caches, *whole], 2 * caches[0].nbytes
 
 
 def latent(book, shape):
     table, lengths = pages_of(shape, 64)
-    cache = normal(table.numel(), 64, 576)
+    cache = cache_of(shape, table.numel(), 64, 576)
+    one = torch.ones(1, device="cuda") if "cache_dtype" in shape else None
 
     def ours(q, cache, _):
-        return book.mla_decode(q, cache, table, lengths, 576**-0.5)
+        return book.mla_decode(q, cache, table, lengths, 576**-0.5, kv_scale=one)
 
     def theirs(q, _, whole):
         return (q @ whole.mT * 576**-0.5).softmax(-1) @ whole[..., :512]
@@ -70,7 +78,7 @@ def latent(book, shape):
     return (
         ours,
         theirs,
-        [normal(shape["batch"], shape["heads"], 576), cache, cache[table].flatten(1, 2)],
+        [normal(shape["batch"], shape["heads"], 576), cache, cache.bfloat16()[table].flatten(1, 2)],
         cache.nbytes,
     )
 

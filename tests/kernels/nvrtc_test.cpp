@@ -50,6 +50,16 @@ TEST_F(PortableOnNvrtc, DecodeCompilesWithDirectCopiesAndWithFp8) {
   }
 }
 
+TEST_F(PortableOnNvrtc, DecodeCompilesForHopper) {
+  for (const std::size_t index : {0, 5}) {
+    const RowCase& each = decode_cases()[index];
+    const OperatorSource op = each.source();
+    const Problem problem = each.problem(op, typical_device("sm_90a"));
+    EXPECT_NO_THROW(compile_unit(unit_of(op, problem, most_promising(problem, "hopper").value())))
+        << each.shape;
+  }
+}
+
 TEST_F(PortableOnNvrtc, EveryMemberOfTheGemmFamilyCompiles) {
   for (int member = 0; const std::string& options : gemm_family()) {
     const Problem problem =

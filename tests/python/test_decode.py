@@ -27,13 +27,13 @@ def paged(device, *row):
     return torch.randn(70, *row).to(device, torch.bfloat16), table.to(device)
 
 
-def check(out, q, k, v, table, lengths, scale):
+def check(out, q, k, v, table, lengths, scale, window=0):
     new = len(q) // BATCH
     for token, query in enumerate(q.double()):
         seen = max(0, int(lengths[token // new]) - (new - 1 - token % new))
         keys, values = (
             each[table[token // new]]
-            .flatten(0, 1)[:seen]
+            .flatten(0, 1)[:seen][-window:]
             .double()
             .repeat_interleave(HEADS // each.shape[2], 1)
             for each in (k, v)
@@ -44,13 +44,14 @@ def check(out, q, k, v, table, lengths, scale):
         )
 
 
-@pytest.mark.parametrize("new", [1, 4])
-def test_paged_attention_reads_a_cache_whose_heads_come_before_its_slots(decode_book, device, new):
+@pytest.mark.parametrize(("new", "window"), [(1, 0), (4, 0), (4, 100)])
+def test_paged_attention_reads_a_cache_whose_heads_come_before_its_slots(decode_book, device, new, window):
     both, table = paged(device, 2, 2, PAGE, 64)
     k, v = both.transpose(2, 3).unbind(1)
     q = torch.randn(BATCH * new, HEADS, 64).to(k)
     lengths = torch.tensor([WIDTH * PAGE, 0, 3], dtype=torch.int32, device=device)
-    check(decode_book.paged_attention(q, k, v, table, lengths), q, k, v, table, lengths, 1 / 8)
+    out = decode_book.paged_attention(q, k, v, table, lengths, window=window)
+    check(out, q, k, v, table, lengths, 1 / 8, window)
     with pytest.raises(tunebook.ArgumentError, match="cannot share equally"):
         decode_book.paged_attention(q[1:], k, v, table, lengths)
 

@@ -40,6 +40,7 @@ struct PagedAttentionOptions {
 
 struct PagedAttentionCall {
   std::int64_t batch = 0, heads = 0, kv_heads = 0, context = 0, query_tokens = 1, page_size = 16, pages = 0;
+  std::int64_t window = 0;
   const void *q = nullptr, *k_cache = nullptr, *v_cache = nullptr;
   const std::int32_t *page_table = nullptr, *lengths = nullptr;
   void* out = nullptr;
@@ -49,9 +50,9 @@ struct PagedAttentionCall {
   CacheStrides k_cache_strides{}, v_cache_strides{};
   std::int64_t table_stride = TB_DENSE;
 
-  static constexpr const char* dims = "batch heads kv_heads context query_tokens page_size pages";
+  static constexpr const char* dims = "batch heads kv_heads context query_tokens page_size pages window";
   auto spread(const auto& use) const {
-    return use(detail::Sizes{batch, heads, kv_heads, context, query_tokens, page_size, pages},
+    return use(detail::Sizes{batch, heads, kv_heads, context, query_tokens, page_size, pages, window},
                List<Arg>{q, k_cache, v_cache, page_table, lengths, out,
                          detail::given(scale, detail::paged_attention), k_scale, v_scale},
                detail::Sizes{q_strides.token, q_strides.head, k_cache_strides.page, k_cache_strides.slot,

@@ -37,6 +37,7 @@ class DecodeCalls(Operators):
         lengths: Any,
         *,
         scale: float | None = None,
+        window: int = 0,
         k_scale: Any = None,
         v_scale: Any = None,
         out: Any = None,
@@ -44,6 +45,7 @@ class DecodeCalls(Operators):
         """Attend from q [tokens, heads, head_dim] to caches [pages, page_size, kv_heads, head_dim].
 
         The scale of the scores defaults to 1 / sqrt(head_dim). An fp8 cache needs the other two.
+        With a `window`, a query sees at most that many keys, its own included.
         """
         dims = _dims("paged_attention", q, k_cache, 4, page_table)
         op = self.op("paged_attention", dtype=q.dtype, cache_dtype=k_cache.dtype, head_dim=q.shape[2])
@@ -59,6 +61,7 @@ class DecodeCalls(Operators):
             k_scale,
             v_scale,
             kv_heads=k_cache.shape[2],
+            window=window,
             **dims,
         )
 

@@ -12,7 +12,7 @@ namespace {
 using Int = std::int64_t;
 
 // Written from docs/decode.md, and sharing nothing with the kernels.
-void attend_in_float64(HostTensors& tensors, double scale) {
+void attend_in_float64(HostTensors& tensors, double scale, Int window) {
   const bool latent = tensors.contains("kv_cache");
   const auto of = [&](const std::string& side, const char* what) { return (latent ? "kv" : side) + what; };
   HostTensor &q = tensors.at("q"), &out = tensors.at("out"), &table = tensors.at("page_table");
@@ -35,17 +35,18 @@ void attend_in_float64(HostTensors& tensors, double scale) {
     const Int position =
         static_cast<Int>(tensors.at("lengths").at({sequence})) - new_tokens + token % new_tokens;
     const double* asked = &q.at({token, head, 0});
+    const Int oldest = window > 0 ? std::max<Int>(0, position + 1 - window) : 0;
     std::vector<double> weights;
-    for (Int key = 0; key <= position; ++key) {
+    for (Int key = oldest; key <= position; ++key) {
       const double dot =
           std::inner_product(asked, asked + q.operand.extents[2], row_of("k", sequence, key, head), 0.0);
       weights.push_back(std::exp(scale * factor("k") * dot));
     }
     const double total = std::accumulate(weights.begin(), weights.end(), 0.0);
     double* result = &out.at({token, head, 0});
-    for (Int key = 0; key <= position; ++key) {
+    for (Int key = oldest; key <= position; ++key) {
       const double* value = row_of("v", sequence, key, head);
-      const double share = weights[key] / total * factor("v");
+      const double share = weights[key - oldest] / total * factor("v");
       for (Int i = 0; i < out.operand.extents[2]; ++i) result[i] += share * value[i];
     }
   }
@@ -57,7 +58,8 @@ void attend_in_float64(HostTensors& tensors, double scale) {
 const std::vector<RowCase>& decode_cases() {
   static const std::vector<RowCase> cases{
       {"paged_attention", "batch=4 heads=16 kv_heads=2 context=300"},
-      {"paged_attention", "batch=3 heads=5 kv_heads=1 context=270 query_tokens=4 page_size=1 cache_dtype=fp8",
+      {"paged_attention",
+       "batch=3 heads=5 kv_heads=1 context=270 query_tokens=4 page_size=1 window=150 cache_dtype=fp8",
        Rows::padded},
       {"mla_decode", "batch=3 heads=16 context=150"},
       {"paged_attention",
@@ -70,6 +72,8 @@ const std::vector<RowCase>& decode_cases() {
        Rows::padded},
       {"mla_decode", "batch=1 heads=128 context=9 page_size=1"},
       {"paged_attention", "batch=5 heads=2 kv_heads=2 context=1 query_tokens=2 head_dim=64", Rows::skewed},
+      {"paged_attention",
+       "batch=3 heads=2 kv_heads=1 context=90 query_tokens=3 page_size=8 window=2 head_dim=64"},
   };
   return cases;
 }
@@ -82,8 +86,10 @@ std::string check_decode_case(Rig& rig, const RowCase& each, bool with_plain, in
   Bench bench{rig.harness(), problem, &prepare, each.rows == Rows::skewed};
   const double scale =
       decode(DataType::f32, problem.test_data()[find_named(definition.args, "scale").value()].scalar_bits);
+  const auto window_dim = find_named(definition.dims, "window");
+  const Int window = window_dim ? problem.shape().dims[*window_dim] : 0;
   const Expected expected =
-      float64_outputs(rig, bench, [&](HostTensors& tensors) { attend_in_float64(tensors, scale); });
+      float64_outputs(rig, bench, [&](HostTensors& tensors) { attend_in_float64(tensors, scale, window); });
 
   std::vector<Config> configs;
   if (with_plain || each.rows == Rows::skewed) configs.push_back({definition.plain});
@@ -94,6 +100,9 @@ std::string check_decode_case(Rig& rig, const RowCase& each, bool with_plain, in
       configs.push_back(config);
     }
   }
+  if (rig.device().info().target == "sm_90a")
+    std::ranges::move(sample_configs(problem, "hopper", 2 * count * sample_factor(), seed),
+                      std::back_inserter(configs));
   if (count > 0 && each.rows != Rows::skewed && configs.size() < 2)
     return each.shape + ": no tuned config is admitted";
   for (const Config& config : configs) {

@@ -7,8 +7,8 @@ namespace tb::test {
 
 const std::vector<RowCase>& decode_cases();
 
-// Checks `plain` if `with_plain`, and `count` configs of `tiled`, each with its keys whole and split, against
-// float64. Returns the first fault, or nothing.
+// Checks against float64: `plain` if `with_plain`; `count` configs of `tiled`, each with its keys whole and
+// split; and as many of `hopper` where it serves. Returns the first fault, or nothing.
 std::string check_decode_case(Rig& rig, const RowCase& each, bool with_plain, int count,
                               const Edit& edit = {});
 
