@@ -86,6 +86,19 @@ TEST_F(Shipping, ABanSurvivesTuningMergingAndPackingUntilItIsLifted) {
   EXPECT_EQ(winner("merged.db"), fastest);
 }
 
+TEST_F(Shipping, LiftingABanLeavesAWinnerThatItNeverTouched) {
+  const std::string fastest = winner();
+  {  // as if the slowest trial had won its round
+    Database database{"tunebook.db", Database::Access::write};
+    WinnerRow row = database.all<WinnerRow>().at(0);
+    row.kernel = database.all<TrialRow>("WHERE config = ?", slowest()).at(0).kernel;
+    database.put(row);
+  }
+  succeed("tune ban tunebook.db " + fastest);
+  succeed("tune ban tunebook.db --undo " + fastest);
+  EXPECT_THAT(ask("SELECT config FROM results"), ElementsAre(slowest()));
+}
+
 TEST_F(Shipping, APinSurvivesTuningAndMerging) {
   std::filesystem::copy_file("tunebook.db", "unpinned.db");
   ASSERT_NE(winner(), slowest());

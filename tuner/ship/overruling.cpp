@@ -1,5 +1,7 @@
 #include "tuner/ship/overruling.hpp"
 
+#include <limits>
+
 #include "db/rulings.hpp"
 
 namespace tb {
@@ -66,6 +68,10 @@ Overruled enforce_rules(Database& database) {
 Overruled add_rule(Database& database, const RuleRow& rule) {
   const Rulings before{database.all<RuleRow>()};
   database.put(rule);
+  auto ruled_since = std::numeric_limits<std::int64_t>::max();
+  for (const RuleRow& earlier : before.rows()) {
+    if (earlier.config == rule.config) ruled_since = std::min(ruled_since, earlier.at);
+  }
   std::size_t restored = 0;
   for (const WinnerRow& winner : rule.ruling == ruling::lifted
                                      ? database.all<WinnerRow>("WHERE op = ?", rule.op)
@@ -73,6 +79,7 @@ Overruled add_rule(Database& database, const RuleRow& rule) {
     const bool was_ruled =
         before.bans(winner.shape, rule.config) || before.pinned(winner.op, winner.shape) == rule.config;
     if (!was_ruled || (!rule.shape.empty() && rule.shape != winner.shape)) continue;
+    if (winner.at != 0 && winner.at < ruled_since) continue;  // it won a round that the rule had no part in
     const auto best = best_trial(database, winner, [&](const std::string& id) {
       return id == rule.config || !before.bans(winner.shape, id);
     });
