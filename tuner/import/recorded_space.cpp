@@ -28,6 +28,17 @@ std::optional<double> positive_number(std::string_view text) {
   return sound && std::isfinite(number) && number > 0 ? std::optional(number) : std::nullopt;
 }
 
+bool has_any(const std::string& text, std::initializer_list<std::string_view> parts) {
+  return std::ranges::any_of(parts,
+                             [&](std::string_view part) { return text.find(part) != std::string::npos; });
+}
+
+// In Tunebook's, T4's or Kernel Tuner's words.
+bool names_a_failure(std::string_view text) {
+  return has_any(lower_case(text), {"fail", "error", "invalid", "wrong", "crash", "timeout", "timed", "limit",
+                                    "compil", "runtime", "constraint", "correctness", "incorrect"});
+}
+
 Recording read_csv(std::string_view text, const std::string& origin) {
   const auto time_of = [](const CsvTable& table) {
     return table.column({"time_ms", "time_us", "time", "us"});
@@ -54,12 +65,18 @@ Recording read_csv(std::string_view text, const std::string& origin) {
           parse_number(table->number_text(row, i)).value_or(parse_value(row.cells[i])));
     }
     const std::string outcome = status ? lower_case(row.cells[*status]) : "";
+    if (names_a_failure(outcome)) return;
     const bool passed = outcome == "ok" || outcome == "correct";
-    if (!passed && !outcome.empty()) return;
-    std::string measured = row.cells[time];
+    std::string measured = lower_case(row.cells[time]);
     std::ranges::replace(measured, ',', '.');
     if (const auto number = positive_number(measured)) trial.us = *number * unit;
-    if (passed && !trial.us)
+    if (trial.us && !passed && !outcome.empty()) {
+      reject("{}: has a time, but its status {} is neither ok nor a failure", table->place(row),
+             quote(row.cells[*status]));
+    }
+    const bool is_missing = measured.empty() || measured == "nan" || measured == "inf" ||
+                            parse_number(measured) || names_a_failure(measured);
+    if (!trial.us && (passed || !is_missing))
       reject("{}: the time {} is not a positive number", table->place(row), quote(row.cells[time]));
   });
   return recording;
@@ -68,6 +85,13 @@ Recording read_csv(std::string_view text, const std::string& origin) {
 Recording read_t4(const Json& json, const std::string& origin) {
   const JsonPlace results = JsonPlace(json, origin).at("results");
   if (!results.is_list()) results.refuse("expected a list");
+  const auto metadata = JsonPlace(json, origin).find("metadata");
+  if (const auto keys = metadata && metadata->is_object() ? metadata->find("problem_keys") : std::nullopt) {
+    std::vector<std::string> names;
+    for (const JsonPlace& key : keys->items()) names.push_back(quote(key.text()));
+    reject("{}: its trials differ in {}, so their times do not compare; replay takes one shape on one device",
+           origin, join_words(names));
+  }
   Recording recording;
   for (const Json& item : results.json()) {
     const JsonPlace result(item, fmt::format("{}: result {}", origin, recording.trials.size() + 1));
@@ -79,7 +103,7 @@ Recording read_t4(const Json& json, const std::string& origin) {
         configuration.refuse(fmt::format("more than the limit of {} parameters", max_params));
       if (column == recording.names.size()) recording.names.emplace_back(member.key());
       trial.config.params.resize(recording.names.size());
-      trial.config.params[column] = member.value();
+      trial.config.params[column] = parse_number(member.spelling()).value_or(member.value());
     }
     if (result.at("invalidity").text() != "correct") continue;
     for (const JsonPlace& measurement : result.items("measurements")) {
@@ -96,10 +120,10 @@ Recording read_t4(const Json& json, const std::string& origin) {
 
 RecordedSpace read_recorded_space(std::string_view text, const std::string& origin) {
   text = without_byte_order_mark(text, origin);
-  Recording recording =
-      trim(text).starts_with('{') ? read_t4(parse_json(text, origin), origin) : read_csv(text, origin);
+  const bool is_json = trim(text).starts_with('{') || trim(text).starts_with("//");
+  Recording recording = is_json ? read_t4(parse_json(text, origin), origin) : read_csv(text, origin);
   if (std::ranges::none_of(recording.trials, [](const Observation& trial) { return trial.us.has_value(); })) {
-    reject("{}: has no row with a time", origin);
+    reject("{}: has no row that has a time and whose status is ok or correct", origin);
   }
 
   // Parameters and rows are put in order, so that the search does not depend on the file's.

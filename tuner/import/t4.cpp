@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
+#include <set>
 
 namespace tb {
 namespace {
@@ -33,9 +34,13 @@ Json to_t4(const Json& trials) {
   }
 
   Json results = Json::array();
+  std::set<std::string> varying;
   for (const Json& trial : trials) {
     Json configuration = context_of(trial);
     for (const auto& member : common.items()) configuration.erase(member.key());
+    for (const auto& member : configuration.items()) {
+      if (member.key() != "variant") varying.insert(member.key());
+    }
     configuration.update(trial.at("params"));
     const std::string status = trial.at("status");
     Json runtimes = Json::array();
@@ -52,6 +57,7 @@ Json to_t4(const Json& trials) {
                        {"measurements", std::move(measurements)},
                        {"objectives", {"time"}}});
   }
+  if (!varying.empty()) common["problem_keys"] = varying;
   common["timeunit"] = "milliseconds";
   return {{"schema_version", "1.0.0"}, {"metadata", std::move(common)}, {"results", std::move(results)}};
 }

@@ -62,14 +62,16 @@ TEST(OperatorSource, InlinesVariantFilesAndT1Spaces) {
   EXPECT_THAT(rejection([] { load_operator("gem"); }), HasSubstr(R"(nearest known is "gemm")"));
 }
 
-TEST(T4, KeepsWhatTellsTrialsApartAndCanBeReplayed) {
-  const Json t4 = to_t4(Json::parse(R"([
+TEST(T4, KeepsWhatTellsTrialsApartAndIsReplayedOnlyForOneShape) {
+  Json t4 = to_t4(Json::parse(R"([
     {"op": "o", "shape": {"m": 1, "n": 4}, "device": "d", "variant": "v", "params": {"B": 1}, "status": "ok", "us": 1500},
     {"op": "o", "shape": {"m": 2, "n": 4}, "device": "d", "variant": "v", "params": {"B": 2}, "status": "timed_out", "us": null}])"));
   EXPECT_EQ(t4["metadata"]["n"], 4);
   EXPECT_EQ(t4["results"][1].dump(),
             R"({"configuration":{"m":2,"B":2},"times":{"runtimes":[]},"invalidity":"timeout",)"
             R"("correctness":0,"measurements":[],"objectives":["time"]})");
+  EXPECT_THAT(rejection([&] { read_recorded_space(t4.dump(), "t4.json"); }), HasSubstr(R"(differ in "m")"));
+  t4.erase("metadata");
   const RecordedSpace space = read_recorded_space(t4.dump(), "t4.json");
   EXPECT_THAT(space.trials, ElementsAre(testing::Field(&Observation::us, 1500),
                                         testing::Field(&Observation::us, std::nullopt)));
@@ -82,6 +84,10 @@ TEST(RecordedSpace, DoesNotDependOnHowTheFileWasSaved) {
   EXPECT_EQ(saved.definition->text, clean.definition->text);
   EXPECT_EQ(saved.trials[0].config, clean.trials[0].config);
   EXPECT_EQ(saved.trials[0].us, 500);
+  EXPECT_THAT(rejection([] { read_recorded_space("a,time_ms,status\n1,2,ok\n2,1,fine", "a.csv"); }),
+              HasSubstr(R"(line 3: has a time, but its status "fine")"));
+  EXPECT_THAT(rejection([] { read_recorded_space("a,time_ms\n-,ms\n2,1", "a.csv"); }), HasSubstr("line 2"));
+  EXPECT_FALSE(read_recorded_space("a,time\n1,RuntimeFailedConfig\n2,1", "a.csv").trials[0].us);
   EXPECT_THAT(rejection([] { read_recorded_space("a,time_ms,status\n1,soon,ok", "a.csv"); }),
               HasSubstr("a.csv: line 2"));
   EXPECT_THAT(
