@@ -88,6 +88,15 @@ void read_layout(const Outline& outline, const Tensor& tensor, Binding& binding)
   }
 }
 
+// Whether a dim that no tensor shows is a leading axis that one of them lacks.
+bool is_left_off(std::size_t dim, std::span<const Outline> outlines, std::span<const Given> given) {
+  for (std::size_t index = 0; index < outlines.size(); ++index) {
+    if (given[index].object.is_valid() && std::ranges::count(outlines[index].dims, std::optional{dim}) > 0)
+      return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 Binding bind_tensors(const Definition& definition, const Settings& options, const DeviceInfo& device,
@@ -106,8 +115,9 @@ Binding bind_tensors(const Definition& definition, const Settings& options, cons
   for (std::size_t index = 0; index < binding.dims.size(); ++index) {
     if (binding.dims[index] != dim_not_given) continue;
     const Dim& dim = definition.dims[index];
-    if (!dim.fallback) reject("{0}: no tensor's shape shows {1}, so pass {1}=", op, dim.name);
-    binding.dims[index] = *dim.fallback;
+    if (!dim.fallback && !is_left_off(index, outlines, given))
+      reject("{0}: no tensor's shape shows {1}, so pass {1}=", op, dim.name);
+    binding.dims[index] = dim.fallback.value_or(1);
     is_default[index] = true;
   }
 

@@ -41,6 +41,11 @@ def test_gemm_is_right_at_tuned_and_untuned_sizes(book, device, m):
     assert torch.equal(book.gemm(a, b, bias=bias), product(a, b) + bias)
 
 
+def test_a_vector_is_one_row(book, device):
+    a, b = whole(1, K, device=device), whole(N, K, device=device)
+    assert torch.equal(book.gemm(a[0], b), product(a, b)[0])
+
+
 def test_views_are_read_and_written_in_place(book, device):
     a, b = whole(3, M, K + 5, device=device)[:, :, 1 : K + 1], whole(N, K, device=device).expand(3, N, K)
     memory = torch.full((3, M, N + 3), 99.0, dtype=torch.bfloat16, device=device)

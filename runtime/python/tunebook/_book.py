@@ -18,11 +18,11 @@ class Book(DecodeCalls, AttentionCalls, MoeCalls, RowCalls):
     With no source it is empty, and TUNEBOOK_RECORD still counts the shapes that it is asked for.
     """
 
-    def __init__(self, source: str | os.PathLike[str] | bytes | None = None) -> None:
+    def __init__(self, source: str | os.PathLike[str] | bytes | bytearray | memoryview | None = None) -> None:
         if source is None:
             native = _native.Book.empty()
-        elif isinstance(source, bytes):
-            native = _native.Book.load(source)
+        elif isinstance(source, bytes | bytearray | memoryview):
+            native = _native.Book.load(bytes(source))
         elif b"\0" in os.fsencode(source):
             raise ArgumentError(f"the path {source!r} holds a null character")
         else:

@@ -26,12 +26,38 @@ class RowCalls(Operators):
         return lambda *arguments: op(*arguments, tokens=tokens, width=width)
 
     def _norm(
+        self, name: str, x: Any, bias: Any, residual: Any, statistics: bool, scaling: dict[str, object]
+    ) -> Callable[..., Any]:
+        present = {"bias": bias is not None, "residual": residual is not None, "statistics": statistics}
+        return self._on_rows(name, x, _width(name, x), dtype=x.dtype, **present, **scaling)
+
+    def rmsnorm(
         self,
-        name: str,
         x: Any,
         weight: Any,
-        bias: Any,
-        eps: float,
+        eps: float = 1e-5,
+        *,
+        bias: Any = None,
+        out: Any = None,
+        residual: Any = None,
+        sum: Any = None,
+        out_dtype: object = None,
+        scale: str | None = None,
+        given_scale: Any = None,
+        statistics: bool = False,
+    ) -> Any:
+        """Give y, then those of sum, scale and rstd that exist."""
+        op = self._norm(
+            "rmsnorm", x, bias, residual, statistics, _scaling(out, out_dtype, scale, given_scale)
+        )
+        return op(x, weight, out, eps, bias, residual, sum, given_scale)
+
+    def layernorm(
+        self,
+        x: Any,
+        weight: Any,
+        bias: Any = None,
+        eps: float = 1e-5,
         *,
         out: Any = None,
         residual: Any = None,
@@ -41,28 +67,11 @@ class RowCalls(Operators):
         given_scale: Any = None,
         statistics: bool = False,
     ) -> Any:
-        op = self._on_rows(
-            name,
-            x,
-            _width(name, x),
-            dtype=x.dtype,
-            bias=bias is not None,
-            residual=residual is not None,
-            statistics=statistics,
-            **_scaling(out, out_dtype, scale, given_scale),
+        """Do as `rmsnorm`, about each row's mean, which the statistics give before rstd."""
+        op = self._norm(
+            "layernorm", x, bias, residual, statistics, _scaling(out, out_dtype, scale, given_scale)
         )
         return op(x, weight, out, eps, bias, residual, sum, given_scale)
-
-    def rmsnorm(self, x: Any, weight: Any, bias: Any = None, eps: float = 1e-5, **more: Any) -> Any:
-        """Give y, then those of sum, scale and rstd that exist.
-
-        The keywords are out, residual, sum, out_dtype, scale, given_scale and statistics.
-        """
-        return self._norm("rmsnorm", x, weight, bias, eps, **more)
-
-    def layernorm(self, x: Any, weight: Any, bias: Any = None, eps: float = 1e-5, **more: Any) -> Any:
-        """Do as `rmsnorm`, about each row's mean, which the statistics give before rstd."""
-        return self._norm("layernorm", x, weight, bias, eps, **more)
 
     def norm_backward(
         self,

@@ -41,7 +41,9 @@ def _norm(
 ) -> list[Tensor]:
     book = _linear.serving.book
     call = book.layernorm if centered else book.rmsnorm
-    outputs = call(_rows(x), weight, bias, eps, residual=_maybe_rows(residual), statistics=statistics)
+    outputs = call(
+        _rows(x), weight, bias=bias, eps=eps, residual=_maybe_rows(residual), statistics=statistics
+    )
     return list(outputs) if isinstance(outputs, tuple) else [outputs]
 
 
