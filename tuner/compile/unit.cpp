@@ -5,6 +5,7 @@
 
 #include "spaces/error.hpp"
 #include "spaces/hash.hpp"
+#include "spaces/text.hpp"
 #include "tuner/files.hpp"
 #include "tuner/trial/harness.hpp"
 
@@ -72,19 +73,17 @@ std::size_t Source::add(File file, const std::vector<File>& folders) {
     return file.built_in ? other.path == file.path : fs::equivalent(other.path, file.path);
   });
   if (known != files_.end()) return static_cast<std::size_t>(known - files_.begin());
-  std::string original =
+  const std::string original =
       file.built_in ? std::string{find_embedded(file.path).value()} : read_file(file.path, max_source_bytes);
-  if (original.starts_with("\xEF\xBB\xBF"))
-    original.erase(0, 3);  // a compiler takes it only at the very start
   const std::size_t index = files_.size();
   files_.push_back(file);
 
   std::vector<File> search{{file.path.parent_path(), file.built_in, {}}};
   search.insert(search.end(), folders.begin(), folders.end());
   std::string text;
-  std::istringstream lines{original};
-  for (std::string line; std::getline(lines, line); text += line + '\n') {
-    if (line.ends_with('\r')) line.pop_back();
+  std::string_view rest = without_byte_order_mark(original, file.path.string());
+  for (std::string line; !rest.empty(); text += line + '\n') {
+    line = take_line(rest);
     const std::string_view quoted = included_name(line);
     if (quoted.empty()) continue;
     const std::string name{quoted.substr(1, quoted.size() - 2)};

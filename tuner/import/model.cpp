@@ -92,7 +92,7 @@ class ModelReader {
 
   [[nodiscard]] std::string word(Keys keys, const std::string& fallback) const {
     const auto json = find_anywhere(keys);
-    return json ? json->text() : fallback;
+    return json ? lower_case(trim(json->text())) : fallback;
   }
 
   [[nodiscard]] bool is_one_of(Keys families) const { return std::ranges::count(families, family_) > 0; }

@@ -39,7 +39,8 @@ void use_eight_bits(GemmRow& row, std::string_view type, std::string_view scale)
 
 void use_blocks(GemmRow& row, const JsonPlace& sides) {
   use_eight_bits(row, "fp8", "block");
-  if (!std::ranges::all_of(sides.items(), [](const JsonPlace& side) { return side.integer() == 128; })) {
+  if (!std::ranges::all_of(
+          sides.items(), [](const JsonPlace& side) { return parse_number(side.spelling()) == Value{128}; })) {
     row.unsupported = "gemm's block scales cover 128 x 128 weights";
   }
 }
