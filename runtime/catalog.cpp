@@ -41,8 +41,8 @@ const Definition& Catalog::interface(std::string_view op) const {
       largest = &definition(id);
   }
   if (largest == nullptr) {
-    fail(ErrorKind::not_found, "{} has no operator {}; it has {}", contents_.name, quote(op),
-         others.empty() ? "none" : join_words({others.begin(), others.end()}));
+    fail(ErrorKind::not_found, "{} has no operator {}; it has {}. Add it with `tune --op`", contents_.name,
+         quote(op), others.empty() ? "none" : join_words({others.begin(), others.end()}));
   }
   return *largest;
 }

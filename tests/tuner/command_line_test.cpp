@@ -27,6 +27,13 @@ TEST_F(CommandLine, TunesShowsAndQueries) {
   EXPECT_THAT(succeed("tune devices").output, HasSubstr("cpu"));
 }
 
+TEST_F(CommandLine, ADryRunListsEachCombinationOfTheWords) {
+  std::vector<std::pair<int, int>> sizes;
+  for (const json& row : json_of("tune --op gemm m=1,16 n=8,k=4,2 --device cpu --dry-run"))
+    sizes.emplace_back(row.at("shape").at("m"), row.at("shape").at("k"));
+  EXPECT_THAT(sizes, ElementsAre(std::pair{1, 4}, std::pair{1, 2}, std::pair{16, 4}, std::pair{16, 2}));
+}
+
 TEST_F(CommandLine, TheBuiltInGemmIsTunedAndLaunchedWithNoCompiler) {
   write_file("gemm.json", R"({"op": "gemm", "shapes": [{"m": 5, "n": 48, "k": 96}]})");
   succeed("tune --shapes gemm.json --device cpu --evals 1");
@@ -54,6 +61,9 @@ TEST_F(CommandLine, BadInputGetsOneLineThatNamesTheCauseAndTouchesNothing) {
            {"", tuning("--db foreign.db"), "foreign.db.*not a Tunebook database"},
            {"", tuning("--budget soon"), "--budget.*soon"},
            {"", "tune --op toy.json --shapes shapes.json --device gpu", "--device.*gpu"},
+           {"", "tune --db x.db compile --arch x86-64 --op toy.json n=1",
+            "put --db after the command compile"},
+           {"", "tune --op toy.json n=1,024", "1,024.*without commas"},
            {"", "tune shw tunebook.db", "shw.*show"}}) {
     write_file("bad.json", content);
     const auto files = files_in(".");

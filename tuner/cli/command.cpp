@@ -50,9 +50,12 @@ Exit Command::main(int argc, char** argv, const std::function<void(Command& root
       std::fputs(app.help().c_str(), stderr);
       return Exit::bad_input;
     }
+    if (std::string_view{argv[1]} == "help") throw CLI::CallForHelp{};
     refuse_unknown_command(app, argv[1]);
     app.parse(argc, argv);
     CLI::App* chosen = app.get_subcommands().empty() ? &app : app.get_subcommands().front();
+    if (chosen != &app && chosen->get_name() != argv[1])  // they would be read as tuning's, and do nothing
+      reject("put {} after the command {}", argv[1], chosen->get_name());
     const Exit status =
         std::ranges::find(shared.bodies, chosen, &decltype(shared.bodies)::value_type::first)->second();
     if (std::fflush(stdout) != 0)

@@ -36,7 +36,7 @@ struct ShapeFlags {
     command.option("--shapes", query.files, "Shape files, or names of bundled lists");
     command.option("--tp", query.tp, "Tensor-parallel ranks, for a model's config");
     command.option("--tokens", query.tokens, "Token counts, for a model's config");
-    command.option("shape", words, "One shape, as in m=7 n=8192 k=8192");
+    command.option("shape", words, "Shapes as words, as in m=1,16 n=8192 k=8192");
   }
 };
 

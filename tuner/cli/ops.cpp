@@ -19,6 +19,12 @@ std::vector<std::string> callers_arguments(const Definition& definition) {
   return names;
 }
 
+std::vector<std::string> variants_of(const Definition& definition) {
+  std::vector<std::string> names = names_of(definition.variants);
+  if (definition.prepare) names.erase(names.begin() + static_cast<std::ptrdiff_t>(*definition.prepare));
+  return names;
+}
+
 std::string spell(const Json& value) {
   return value.is_string()   ? value.get<std::string>()
          : value.is_object() ? spell(value.at("expr"))
@@ -29,15 +35,22 @@ void print_operator(const Definition& definition, const Json& options) {
   std::vector<std::string> dims;
   for (const Dim& dim : definition.dims)
     dims.push_back(dim.fallback ? fmt::format("{} (default {})", dim.name, *dim.fallback) : dim.name);
-  fmt::print("{}: {}\n  dims:      {}\n  arguments: {}\n  strides:   {}\n  variants:  {}\n", definition.name,
-             definition.description, fmt::join(dims, ", "), fmt::join(callers_arguments(definition), ", "),
-             fmt::join(definition.strides, ", "), fmt::join(names_of(definition.variants), ", "));
+  fmt::print("{}{}{}\n", definition.name, definition.description.empty() ? "" : ": ", definition.description);
+  const auto print_list = [](std::string_view heading, const std::vector<std::string>& names) {
+    if (!names.empty()) fmt::print("  {:11}{}\n", heading, fmt::join(names, ", "));
+  };
+  print_list("dims:", dims);
+  print_list("arguments:", callers_arguments(definition));
+  print_list("strides:", definition.strides);
+  print_list("variants:", variants_of(definition));
   TextTable table{{"  option", "values", "default"}};
   for (const auto& [name, option] : options.items()) {
     std::vector<std::string> values;
     for (const Json& value : option.at("values")) values.push_back(spell(value));
+    if (std::ranges::count(values, "e4m3fn") > 0 && std::ranges::count(values, "e4m3fnuz") > 0)
+      values.emplace_back("fp8");
     table.add({"  " + name, fmt::format("{}", fmt::join(values, " ")),
-               option.contains("default") ? spell(option.at("default")) : "none"});
+               option.contains("default") ? spell(option.at("default")) : "(required)"});
   }
   if (!options.empty()) table.print();
 }
@@ -59,7 +72,7 @@ Exit list_operators(const OpsFlags& flags) {
                    {"options", options},
                    {"args", callers_arguments(*definition)},
                    {"strides", definition->strides},
-                   {"variants", names_of(definition->variants)}});
+                   {"variants", variants_of(*definition)}});
   }
   if (flags.json) fmt::print("{}\n", dump_json(all, 2));
   return Exit::success;

@@ -2,8 +2,10 @@
 #include "tuner/session/tuning.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <csignal>
 #include <filesystem>
+#include <nlohmann/json.hpp>
 
 #include "runtime/driver/chips.hpp"
 #include "spaces/space.hpp"
@@ -44,7 +46,8 @@ TuneSettings settings_of(const TuningFlags& flags) {
 }
 
 void print_estimate(const Fleet& fleet, const std::vector<Workload::Tasks>& work,
-                    const TuneSettings& settings) {
+                    const TuneSettings& settings, bool as_json) {
+  JsonArrayPrinter rows;
   Seconds longest{0};
   for (std::size_t index = 0; index < work.size(); ++index) {
     const DeviceModel& model = fleet.models[index];
@@ -55,15 +58,28 @@ void print_estimate(const Fleet& fleet, const std::vector<Workload::Tasks>& work
       const double usual = settings.strategy == Strategy::guided ? usual_trials : configs;
       const double trials = std::min(configs, settings.evals ? static_cast<double>(*settings.evals) : usual);
       total += trials * trial_time(task);
+      if (as_json) {
+        rows.add({{"op", task.definition().name},
+                  {"shape", to_json(task.definition(), task.problem().shape())},
+                  {"name", task.name},
+                  {"calls", task.calls},
+                  {"device", describe(model.info)},
+                  {"configs", std::llround(configs)},
+                  {"trials", std::llround(trials)},
+                  {"seconds", Seconds{trials * trial_time(task)}.count()}});
+      }
       table.add({task.definition().name, task.name, task.key, fmt::format("{:g}", task.calls),
                  fmt::format("{:.0f}", configs), fmt::format("{:.0f}", trials),
                  format_duration(trials * trial_time(task))});
     }
-    fmt::print("{} shapes on {}\n", work[index].tasks.size(), describe(model.info));
-    table.print();
+    if (!as_json) {
+      fmt::print("{} shapes on {}\n", work[index].tasks.size(), describe(model.info));
+      table.print();
+    }
     longest = std::max(longest, total / std::ranges::count(fleet.members, &model, &Fleet::Member::model));
   }
-  fmt::print("Tuning from nothing would take about {}.\n",
+  if (as_json) rows.finish();
+  fmt::print(as_json ? stderr : stdout, "Tuning from nothing would take about {}.\n",
              format_duration(std::min(longest, settings.budget.value_or(longest))));
 }
 
@@ -129,7 +145,7 @@ Exit run_tuning(const TuningFlags& flags) {
   for (const DeviceModel& model : fleet.models) work.push_back(workload.tasks_for(model, console));
   console.release_held_notes();
   if (flags.dry_run) {
-    print_estimate(fleet, work, settings);
+    print_estimate(fleet, work, settings, flags.json);
     return Exit::success;
   }
   const auto database = open_for_writing(flags.database);
@@ -161,7 +177,7 @@ void add_tuning(Command& root) {
   root.flag("--require-complete", flags.require_complete, "Exit with 3 if a shape has no winner");
   root.flag("--dry-run", flags.dry_run,
             "Print the shapes, their spaces' sizes and a time estimate, and tune nothing");
-  root.flag("--json", flags.json, "Print the winners as JSON");
+  root.flag("--json", flags.json, "Print the winners, or the rows of --dry-run, as JSON");
   root.on_run([&flags] { return run_tuning(flags); });
 }
 

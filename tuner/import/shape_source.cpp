@@ -111,6 +111,32 @@ bool read_shape_text(std::string_view text, const ShapeFile& file) {
   return is_model;
 }
 
+std::vector<Settings> read_shape_words(const std::vector<std::string>& words) {
+  std::vector<Settings> lists;  // one for each name
+  for (const std::string& word : words) {
+    for (const std::string_view item : split(word, " \t\r\n")) {
+      for (bool is_first = true; const std::string_view part : split(item, ",")) {
+        if (std::exchange(is_first, false) || part.find('=') != std::string_view::npos) {
+          lists.push_back(parse_settings(part));
+        } else {
+          lists.back().emplace_back(std::string{lists.back().front().first}, parse_value(part));
+          if (part.size() == 3 && part.starts_with('0'))
+            reject("{}: write numbers without commas", quote(item));
+        }
+      }
+    }
+  }
+  std::vector<Settings> shapes(lists.empty() ? 0 : 1);
+  for (const Settings& list : lists) {
+    if (shapes.size() * list.size() > max_shapes)
+      reject("the command line: more than the limit of {} shapes", max_shapes);
+    for (const Settings& shape : std::exchange(shapes, {})) {
+      for (const auto& setting : list) shapes.emplace_back(shape).push_back(setting);
+    }
+  }
+  return shapes;
+}
+
 ShapeList read_shapes(const ShapeQuery& query) {
   for (const std::int64_t tokens : query.tokens) {
     if (tokens < 0 || tokens > std::int64_t{1} << 32)

@@ -41,4 +41,7 @@ struct ShapeList {
 
 ShapeList read_shapes(const ShapeQuery& query);
 
+// "m=1,16 n=8" gives two shapes.
+std::vector<Settings> read_shape_words(const std::vector<std::string>& words);
+
 }  // namespace tb

@@ -1,7 +1,11 @@
 #include "tuner/session/ledger.hpp"
 
+#include <unistd.h>
+
+#include <cerrno>
 #include <filesystem>
 
+#include "spaces/error.hpp"
 #include "tuner/files.hpp"
 
 namespace tb {
@@ -21,6 +25,12 @@ std::unique_ptr<Database> open_for_writing(const std::string& path) {
     write_file(path, Database{}.serialize());
   }
   open_for_reading(path);
+  if (access(path.c_str(), W_OK) != 0 && errno == EACCES) {
+    reject(
+        "{}: is read-only, as packed files are; change the file that it came from and pack again, or chmod "
+        "+w it",
+        path);
+  }
   return std::make_unique<Database>(path, Database::Access::write);
 }
 

@@ -65,11 +65,8 @@ Workload::Workload(const std::string& op, ShapeQuery query, const std::vector<st
     reject("no shapes are given; use --shapes FILE, or name one as in m=7 n=8192 k=8192");
   }
   ShapeList list = query.files.empty() ? ShapeList{} : read_shapes(query);
-  if (!inline_shape.empty()) {
-    std::string text;
-    for (const std::string& word : inline_shape) text += word + ' ';
-    list.entries.push_back({.op = query.op, .settings = parse_settings(text), .place = "the command line"});
-  }
+  for (Settings& settings : read_shape_words(inline_shape))
+    list.entries.push_back({.op = query.op, .settings = std::move(settings), .place = "the command line"});
   for (const std::string& note : list.notes) console.note(note);
   for (ShapeEntry& entry : list.entries) {
     if (!entry.unsupported.empty()) {
