@@ -102,10 +102,8 @@ struct Loader {
       const TensorMap* map = slab < slabs ? &k_map : &v_map;
       const int column = slab % slabs * (SLAB_BYTES / sizeof(Stored));
       if constexpr (Early) {
-        asm volatile(
-            "cp.async.bulk.prefetch.tensor.4d.L2.global.L2::cache_hint [%0, {%1, %2, %3, %4}], %5;" ::"l"(
-                map),
-            "r"(column), "r"(slot), "r"(kv_head), "r"(page), "l"(policy.bits));
+        asm volatile("cp.async.bulk.prefetch.tensor.4d.L2.global [%0, {%1, %2, %3, %4}];" ::"l"(map),
+                     "r"(column), "r"(slot), "r"(kv_head), "r"(page));
       } else {
         asm volatile(
             "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
@@ -303,15 +301,37 @@ class Attention {
   Sums sums_[value_dim / 64] = {};
 };
 
+// Four columns of a query's attention to some of its keys.
+struct Part {
+  Four<float> sums{};
+  Weights weights;
+
+  TB_DEVICE void add(const Part& other) {
+    const float largest = fmaxf(weights.largest, other.weights.largest);
+    const float decay = fast_exp2(weights.largest - largest),
+                share = fast_exp2(other.weights.largest - largest);
+    weights = {largest, weights.total * decay + other.weights.total * share};
+    TB_UNROLL for (int i = 0; i < 4; ++i) sums.at[i] = sums.at[i] * decay + other.sums.at[i] * share;
+  }
+
+  // That of the lane whose index differs by `mask`.
+  TB_DEVICE Part of_lane(int mask) const {
+    const auto other = [&](float own) { return __shfl_xor_sync(all_lanes, own, mask); };
+    return {{other(sums.at[0]), other(sums.at[1]), other(sums.at[2]), other(sums.at[3])},
+            {other(weights.largest), other(weights.total)}};
+  }
+};
+
 }  // namespace
 
 // `splits` has an entry for each sequence or for each range, whichever are fewer.
 extern "C" __global__ void __launch_bounds__(GROUPS == 1 ? 160 : 384, FILL)
     decode_hopper(const __grid_constant__ TensorMap k_map, const __grid_constant__ TensorMap v_map,
                   DECODE_PARAMETERS, Split* splits, float* part_sums, Weights* part_weights, int ranges,
-                  int least_tiles, int box_keys, int prefetched_tiles, int read_once) {
+                  int least_tiles, int gap, int box_keys, int prefetched_tiles) {
   const Problem p{DECODE_ARGUMENTS};
   const Place place(p);
+  const Deal deal{ranges, least_tiles, gap};
   const int warp = hopper::warp_index();
   if (threadIdx.x < STAGES) {
     const Stage own{static_cast<int>(threadIdx.x)};
@@ -324,13 +344,13 @@ extern "C" __global__ void __launch_bounds__(GROUPS == 1 ? 160 : 384, FILL)
   if (warp >= 4 * GROUPS) {
     if constexpr (GROUPS > 1) hopper::shrink_registers<56>();
     if (warp > 4 * GROUPS) return;
-    const Loader loader{p, k_map, v_map, place.kv_head, box_keys, hopper::cache_policy(read_once)};
+    const Loader loader{p, k_map, v_map, place.kv_head, box_keys, hopper::cache_policy(/*read_once=*/true)};
     hopper::prefetch_map(k_map);
     hopper::prefetch_map(v_map);
-    if (prefetched_tiles > 0) loader.walk(Range<true>(p, place.range, ranges, least_tiles), prefetched_tiles);
+    if (prefetched_tiles > 0) loader.walk(Range<true>(p, place.range, deal), prefetched_tiles);
     hopper::wait_for_predecessor();
     hopper::let_successor_start();
-    loader.walk(Range<false>(p, place.range, ranges, least_tiles));
+    loader.walk(Range<false>(p, place.range, deal));
   } else {
     if constexpr (GROUPS > 1) hopper::grow_registers<224>();
     hopper::wait_for_predecessor();
@@ -338,7 +358,7 @@ extern "C" __global__ void __launch_bounds__(GROUPS == 1 ? 160 : 384, FILL)
     const bool tells = ranges > 1 && threadIdx.x == 0 && place.first_row == 0 && place.kv_head == 0;
     if (tells && batch > ranges) splits[place.range] = {};
     Stage stage;
-    for (Range<false> range(p, place.range, ranges, least_tiles); range.has_more();) {
+    for (Range<false> range(p, place.range, deal); range.has_more();) {
       const Segment segment = range.next();
       if (tells && segment.is_first)
         splits[batch > ranges ? place.range : segment.sequence] = {segment.sequence, place.range,
@@ -356,46 +376,37 @@ extern "C" __global__ void __launch_bounds__(GROUPS == 1 ? 160 : 384, FILL)
 
 // A row of the grid for each entry of `splits`. Four columns of a query have `sharers` neighbouring threads,
 // which take the parts in turn.
-extern "C" __global__ void __launch_bounds__(256)
-    decode_join(T* out, const Split* splits, const float* part_sums, const Weights* part_weights, int sharers,
-                int query_tokens, int heads, i64 out_token_stride, i64 out_head_stride) {
-  constexpr int at_once = 8, fours = value_dim / 4;
-  const u32 thread = blockIdx.x * 256 + threadIdx.x, sharer = thread % sharers,
-            four = thread / sharers % fours;
-  const u32 queries = query_tokens * heads, query = thread / sharers / fours;
-  T* const to = out + query / heads * out_token_stride + query % heads * out_head_stride + 4 * four;
+extern "C" __global__ void __launch_bounds__(256, 5)
+    decode_join(T* out, const Split* splits, const float* part_sums, const Weights* part_weights, u32 sharers,
+                u32 query_tokens, u32 heads, i64 out_token_stride, i64 out_head_stride) {
+  constexpr int at_once = 4, fours = value_dim / 4;
+  const u32 queries = query_tokens * heads, sharer = threadIdx.x % sharers, block_fours = 256 / sharers;
+  const u32 first_four = blockIdx.x * block_fours + threadIdx.x / sharers;
   hopper::let_successor_start();
   hopper::wait_for_predecessor();
   const Split split = splits[blockIdx.y];
   if (split.parts < 2) return;
 
-  Weights all;
-  Four<float> sums{};
-  const auto add = [&](const Weights& weights, const Four<float>& more) {
-    const float largest = fmaxf(all.largest, weights.largest);
-    const float decay = fast_exp2(all.largest - largest), share = fast_exp2(weights.largest - largest);
-    all = {largest, all.total * decay + weights.total * share};
-    TB_UNROLL for (int i = 0; i < 4; ++i) sums.at[i] = sums.at[i] * decay + more.at[i] * share;
-  };
-  for (int first = sharer; first < split.parts && query < queries; first += at_once * sharers) {
-    Weights weights[at_once];
-    Four<float> more[at_once] = {};
-    TB_UNROLL for (int i = 0; i < at_once; ++i) {
-      const int index = first + i * sharers;
-      if (index >= split.parts) continue;
-      const i64 part = i64{place_of_part(split.first_range + index, index == 0)} * queries + query;
-      weights[i] = part_weights[part];
-      more[i] = reinterpret_cast<const Four<float>*>(part_sums)[part * fours + four];
+  for (u32 four = first_four; four < queries * fours; four += gridDim.x * block_fours) {
+    const u32 query = four / fours;
+    Part all;
+    for (int first = sharer; first < split.parts; first += at_once * sharers) {
+      Part parts[at_once];
+      TB_UNROLL for (int i = 0; i < at_once; ++i) {
+        const int index = first + i * sharers;
+        const i64 place = i64{place_of_part(split.first_range + index, index == 0)} * queries;
+        if (index < split.parts)
+          parts[i] = {reinterpret_cast<const Four<float>*>(part_sums)[place * fours + four],
+                      part_weights[place + query]};
+      }
+      TB_UNROLL for (int i = 0; i < at_once; ++i) all.add(parts[i]);
     }
-    TB_UNROLL for (int i = 0; i < at_once; ++i) add(weights[i], more[i]);
+    for (int mask = 1; mask < sharers; mask *= 2) all.add(all.of_lane(mask));
+    T* const to = out + (i64{split.sequence} * query_tokens + query / heads) * out_token_stride +
+                  query % heads * out_head_stride + four % fours * 4;
+    const float share = inverse_or_zero(all.weights.total);
+    TB_UNROLL for (int i = 0; i < 4; ++i) {
+      if (sharer == 0) to[i] = from_float<T>(all.sums.at[i] * share);
+    }
   }
-  for (int mask = 1; mask < sharers; mask *= 2) {
-    const auto other = [&](float own) { return __shfl_xor_sync(all_lanes, own, mask); };
-    add({other(all.largest), other(all.total)},
-        {other(sums.at[0]), other(sums.at[1]), other(sums.at[2]), other(sums.at[3])});
-  }
-  if (sharer > 0 || query >= queries) return;
-  const float share = inverse_or_zero(all.total);
-  TB_UNROLL for (int i = 0; i < 4; ++i) to[i64{split.sequence} * query_tokens * out_token_stride + i] =
-      from_float<T>(sums.at[i] * share);
 }

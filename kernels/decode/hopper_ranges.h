@@ -16,6 +16,12 @@ namespace tb::decode {
 inline constexpr int tile_keys = 64;
 inline constexpr u32 all_lanes = ~0U;
 
+// A range has at least `least_tiles`. Changing sequences takes as long as `gap` tiles, so they lie that far
+// apart.
+struct Deal {
+  int ranges, least_tiles, gap;
+};
+
 struct Segment {
   int sequence, length, first_key, tiles;
   bool is_first;  // of its sequence
@@ -42,30 +48,10 @@ TB_DEVICE i32 read(const i32& entry) {
 template <bool Early>
 class Range {
  public:
-  TB_DEVICE Range(const Problem& p, int range, int ranges, int least_tiles) : p_(p) {
-    const int lane = hopper::lane_index(), batch = p.batch;
-    int total = 0;
-    _Pragma("unroll 4") for (int sequence = lane; sequence < batch; sequence += 32) total +=
-        tiles(length(sequence));
-    total = __reduce_add_sync(all_lanes, total);
-    quota_ = max(least_tiles, ceil_div(total, ranges));
-    skipped_ = range * quota_;
-    left_ = min(quota_, total - skipped_);
-    for (; sequence_ < batch && left_ > 0; sequence_ += 32) {
-      const int own = sequence_ + lane < batch ? tiles(length(sequence_ + lane)) : 0;
-      int end = own;
-      TB_UNROLL for (int step = 1; step < 32; step *= 2) {
-        const int before = __shfl_up_sync(all_lanes, end, step);
-        if (lane >= step) end += before;
-      }
-      const int passed = __popc(__ballot_sync(all_lanes, end <= skipped_));
-      if (passed < 32) {
-        sequence_ += passed;
-        skipped_ -= __shfl_sync(all_lanes, end - own, passed);
-        break;
-      }
-      skipped_ -= __shfl_sync(all_lanes, end, 31);
-    }
+  TB_DEVICE Range(const Problem& p, int range, const Deal& deal) : p_(p), gap_(deal.gap) {
+    choose_quota(deal);
+    left_ = quota_;
+    seek(range * quota_);
   }
 
   [[nodiscard]] TB_DEVICE bool has_more() const { return left_ > 0 && sequence_ < p_.batch; }
@@ -74,7 +60,7 @@ class Range {
     const int keys = __shfl_sync(all_lanes, length(sequence_), 0), rest = max(1, tiles(keys) - skipped_);
     const Segment segment{sequence_,        keys,          (first_tile(keys) + skipped_) * tile_keys,
                           min(rest, left_), skipped_ == 0, 1 + ceil_div(max(0, rest - left_), quota_)};
-    left_ -= rest;
+    left_ -= room(tiles(keys)) - skipped_;
     skipped_ = 0;
     ++sequence_;
     return segment;
@@ -85,9 +71,53 @@ class Range {
   TB_DEVICE int first_tile(int length) const { return p_.first_key(length, 0) / tile_keys; }
   // An empty sequence has a tile too, so that some block writes its zeros.
   TB_DEVICE int tiles(int length) const { return max(1, ceil_div(length, tile_keys) - first_tile(length)); }
+  TB_DEVICE int room(int tiles) const { return pitch_ > 0 ? pitch_ : tiles + gap_; }
+
+  // If it makes the ranges no longer, all sequences get equal room that lines up with them. Fewer are split.
+  TB_DEVICE void choose_quota(const Deal& deal) {
+    const u32 batch = p_.batch, ranges = deal.ranges;
+    u32 total = 0, longest = 1;
+    _Pragma("unroll 4") for (u32 sequence = hopper::lane_index(); sequence < batch; sequence += 32) {
+      const u32 own = tiles(length(sequence));
+      total += own + gap_;
+      longest = max(longest, own);
+    }
+    total = __reduce_add_sync(all_lanes, total);
+    longest = __reduce_max_sync(all_lanes, longest);
+    const u32 least = deal.least_tiles, even = max(least, ceil_div(total - gap_, ranges));
+    const bool few = batch <= ranges;
+    const u32 each = few ? ranges / max(batch, 1U) : ceil_div(batch, ranges);
+    const u32 lined_up = few ? max(least, ceil_div(longest, each)) : each * (longest + gap_);
+    quota_ = min(even, lined_up);
+    if (lined_up <= even) pitch_ = few ? each * lined_up : longest + gap_;
+  }
+
+  TB_DEVICE void seek(int start) {
+    const int lane = hopper::lane_index();
+    for (; sequence_ < p_.batch; sequence_ += 32) {
+      const bool exists = sequence_ + lane < p_.batch;
+      const int own_tiles = exists ? tiles(length(sequence_ + lane)) : 0,
+                own_room = exists ? room(own_tiles) : 0;
+      int end = own_room;
+      TB_UNROLL for (int step = 1; step < 32; step *= 2) {
+        const int before = __shfl_up_sync(all_lanes, end, step);
+        if (lane >= step) end += before;
+      }
+      const int passed = __popc(__ballot_sync(all_lanes, end - own_room + own_tiles <= start));
+      if (passed < 32) {
+        sequence_ += passed;
+        start -= __shfl_sync(all_lanes, end - own_room, passed);
+        break;
+      }
+      start -= __shfl_sync(all_lanes, end, 31);
+    }
+    left_ += min(start, 0);  // the range starts in a gap
+    skipped_ = max(start, 0);
+  }
 
   const Problem& p_;
-  int sequence_ = 0, quota_, skipped_, left_;
+  int gap_, pitch_ = 0, quota_;
+  int sequence_ = 0, skipped_, left_;  // in tiles: of this sequence, and of the range
 };
 
 }  // namespace tb::decode

@@ -16,10 +16,10 @@ extern "C" __global__ void decode_test_data(i32* page_table, i32* lengths, i64 t
   const i64 sequence = index / (width * page_size), key = index % (width * page_size);
   if (sequence >= batch) return;
 
-  const i64 draw = sequence * prime >> 8;
+  const i64 draw = static_cast<u32>(sequence * prime);  // spread evenly, by the golden ratio
   const i64 length = sequence % 16 == 2   ? 0
                      : sequence % 16 == 1 ? 1 + draw % (context < 7 ? context : 7)
-                                          : context - draw % (context / 4 + 1);
+                                          : context - (draw * (context / 4 + 1) >> 32);
   const i64 page = (index / page_size * prime + 1) % pages;
   if (key == 0) lengths[sequence] = length;
   const auto seen = [&](i64 keys) { return key < length && key + keys > length - reach; };

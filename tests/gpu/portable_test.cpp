@@ -57,7 +57,7 @@ TEST_P(DecodeOperators, EveryVariantMatchesFloat64) {
 INSTANTIATE_TEST_SUITE_P(Cases, DecodeOperators, testing::Range(0, static_cast<int>(decode_cases().size())));
 
 // Too large to emulate: many sequences in one block's range of keys, and one sequence in many ranges.
-const std::array<RowCase, 8> large_decode_cases{{
+const std::array<RowCase, 9> large_decode_cases{{
     {"paged_attention", "batch=150 heads=16 kv_heads=8 context=200 page_size=8 head_dim=64 cache_dtype=fp8"},
     {"paged_attention", "batch=70 heads=40 kv_heads=4 context=500 query_tokens=4 page_size=48 window=130",
      Rows::padded},
@@ -65,6 +65,7 @@ const std::array<RowCase, 8> large_decode_cases{{
     {"paged_attention",
      "batch=7 heads=32 kv_heads=4 context=3000 query_tokens=2 window=1000 cache_dtype=fp8"},
     {"paged_attention", "batch=40 heads=300 kv_heads=300 context=70 head_dim=64 dtype=f16"},
+    {"paged_attention", "batch=264 heads=4 kv_heads=2 context=50"},
     {"mla_decode", "batch=5 heads=128 context=700"},
     {"mla_decode", "batch=4 heads=40 context=900 query_tokens=3 page_size=128 cache_dtype=fp8", Rows::padded},
     {"mla_decode", "batch=300 heads=8 context=130 page_size=16 dtype=f16"},

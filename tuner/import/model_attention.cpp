@@ -48,10 +48,7 @@ void ModelShapes::add_decode() const {
     paged.used = attention.causal && !attention.latent;
     paged.calls = calls;
     paged.settings.insert(paged.settings.end(), {{"kv_heads", attention.kv_heads}, {"head_dim", width}});
-    if (window > 0) {
-      paged.settings.emplace_back("window", window);
-      paged.lacking = no_such_operator("paged_attention with a sliding window");
-    }
+    if (window > 0) paged.settings.emplace_back("window", window);
     if ((width != 64 && width != 128 && width != 256) || (paged.used && width != attention.head_dim))
       paged.lacking = no_such_operator(fmt::format("paged_attention with heads of {}", attention.head_dim));
     add(std::move(paged));
