@@ -163,7 +163,7 @@ void BoundOperator::log(const ChosenPlan& plan, const std::string& why_declined)
   for (std::size_t index = 0; index < std::min(plan.dims.size(), dim_names_.size()); ++index) {
     call += fmt::format(" {}={}", dim_names_[index], plan.dims[index]);
   }
-  if (!spec_.options.empty()) call += ' ' + spec_.options;
+  if (!spec_.options.empty()) call += fmt::format(" {}", trim(spec_.options));
   std::string outcome = plan.declined ? "declined: " + why_declined : "nothing to compute";
   if (const StoredKernel* kernel = plan.choice.kernel; plan.plan) {
     outcome =

@@ -142,14 +142,16 @@ TEST(ModelConfig, HeadsAreReplicatedAndQuantizedLayersKeepTheirTypes) {
   EXPECT_THAT(refusal_of(R"({"model_type": "llama"})"), HasSubstr(R"(has no "hidden_size")"));
 }
 
-TEST(ModelConfig, PrefillAttentionGetsTheModelsWindowsAndLatentWidths) {
+TEST(ModelConfig, AttentionGetsTheModelsWindowsAndLatentWidths) {
   const std::string start = R"({"hidden_size": 512, "num_hidden_layers": 3, "num_attention_heads": 8, )";
   EXPECT_THAT(
       rows_in(start + R"("num_key_value_heads": 2, "sliding_window": 16, "layer_types":
                 ["sliding_attention", "full_attention", "sliding_attention"]})",
               {.tp = 4, .tokens = {99}}),
-      testing::IsSupersetOf({"attention: tokens=99 heads=2 kv_heads=1 head_dim=64 dtype=bf16 x1",
-                             "attention: tokens=99 heads=2 kv_heads=1 head_dim=64 window=16 dtype=bf16 x2"}));
+      testing::IsSupersetOf(
+          {"attention: tokens=99 heads=2 kv_heads=1 head_dim=64 dtype=bf16 x1",
+           "attention: tokens=99 heads=2 kv_heads=1 head_dim=64 window=16 dtype=bf16 x2",
+           "paged_attention: batch=99 heads=2 context=4096 kv_heads=1 head_dim=64 window=16 dtype=bf16 x2"}));
   EXPECT_THAT(
       rows_in(start + R"("kv_lora_rank": 512, "qk_nope_head_dim": 128, "qk_rope_head_dim": 64,
                 "v_head_dim": 128, "sliding_window": 16, "use_sliding_window": false})",
