@@ -77,6 +77,12 @@ class Ranks : public Toy {
   }
 };
 
+TEST_F(Ranks, OneRankAloneIsNotBoundToACoreEither) {
+  const std::string plan = tuning("--dry-run");
+  EXPECT_EQ(json_of(TUNEBOOK_MPIRUN " -n 1 --bind-to hwthread " + plan).at(0).at("device"),
+            json_of(plan).at(0).at("device"));
+}
+
 TEST_F(Ranks, AJobWithAKilledRankResumesAndFillsOneDatabase) {
   Running killed{words(job())};
   ASSERT_TRUE(eventually([] { return count("trials") > 10; })) << killed.errors_so_far();

@@ -1,5 +1,6 @@
 #include "tuner/cluster/ranks.hpp"
 
+#include <sched.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 
@@ -33,6 +34,7 @@ struct Envelope {
 void hand_over_if_under_mpi() {
   const int ranks =
       std::max({number_in("OMPI_COMM_WORLD_SIZE"), number_in("PMI_SIZE"), number_in("SLURM_STEP_NUM_TASKS")});
+  if (ranks == 1) unbind();
   if (ranks < 2 || number_in(ranks_variable) > 0) return;
   std::vector<std::string> words{this_program().replace_filename("tune-mpi"), this_program()};
   std::ifstream own{"/proc/self/cmdline"};
@@ -44,6 +46,13 @@ void hand_over_if_under_mpi() {
 }
 
 }  // namespace
+
+void unbind() {
+  cpu_set_t every;
+  CPU_ZERO(&every);
+  for (int core = 0; core < CPU_SETSIZE; ++core) CPU_SET(core, &every);
+  ::sched_setaffinity(0, sizeof every, &every);
+}
 
 std::vector<Host> hosts_of_this_job() {
   hand_over_if_under_mpi();

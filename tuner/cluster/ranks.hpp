@@ -22,4 +22,7 @@ std::vector<Host> hosts_of_this_job();
 void send_worker_request(int control, int rank, const Descriptor& socket);
 std::optional<std::pair<int, Descriptor>> receive_worker_request(int control);
 
+// A launcher binds a rank to one core, and its children would compile there. A job's cpuset still applies.
+void unbind();
+
 }  // namespace tb

@@ -1,5 +1,4 @@
 // tune-mpi PROGRAM ARGUMENTS..., which `tune` hands over to; see tuner/cluster/ranks.hpp.
-#include <sched.h>
 #include <sys/wait.h>
 
 #include <algorithm>
@@ -24,14 +23,6 @@ std::vector<std::string> environment_without_mpi() {
       kept.emplace_back(variable);
   }
   return kept;
-}
-
-// A launcher binds a rank to one core, and its children would compile there. A job's cpuset still applies.
-void unbind() {
-  cpu_set_t every;
-  CPU_ZERO(&every);
-  for (int core = 0; core < CPU_SETSIZE; ++core) CPU_SET(core, &every);
-  ::sched_setaffinity(0, sizeof every, &every);
 }
 
 pid_t coordinator = 0;
