@@ -32,17 +32,18 @@ class ModelReader {
   }
 
   [[nodiscard]] Model read() const {
-    Model model{.dtype = dtype_,
-                .ranks = tp_,
-                .hidden = hidden_,
-                .layers = layers_,
-                .vocabulary = (size({"vocab_size"}, 0) + tp_ - 1) / tp_,
-                .positions = size({"max_position_embeddings", "n_positions"}, 8192),
-                .has_layernorm = !find({"rms_norm_eps"}) && (!is_gated() || family_.starts_with("cohere")),
-                .has_static_scales = has_static_scales(find_anywhere({"quantization_config"})),
-                .function = function(),
-                .gated = is_gated(),
-                .attention = attention()};
+    Model model{
+        .dtype = dtype_,
+        .ranks = tp_,
+        .hidden = hidden_,
+        .layers = layers_,
+        .vocabulary = (size({"vocab_size"}, 0) + tp_ - 1) / tp_,
+        .positions = size({"max_position_embeddings", "n_positions", "max_seq_len"}, 8192),
+        .has_layernorm = !find({"rms_norm_eps"}) && (!is_gated() || is_one_of({"cohere", "cohere2", "dbrx"})),
+        .has_static_scales = has_static_scales(find_anywhere({"quantization_config"})),
+        .function = function(),
+        .gated = is_gated(),
+        .attention = attention()};
     model.rope = rope(model.attention);
     model.experts = experts();
     const auto add_mlp = [&](const char* prefix, std::string_view module, std::int64_t width,
@@ -61,6 +62,10 @@ class ModelReader {
   [[nodiscard]] std::optional<JsonPlace> find(Keys keys) const {
     for (const std::string_view key : keys) {
       if (auto found = model_.find(key)) return found;
+      for (const char* name : {"rope_parameters", "attn_config", "ffn_config"}) {
+        const auto section = model_.find(name);
+        if (auto found = section && section->is_object() ? section->find(key) : std::nullopt) return found;
+      }
     }
     return std::nullopt;
   }
@@ -114,7 +119,9 @@ class ModelReader {
   [[nodiscard]] std::int64_t kv_heads(std::int64_t all_heads) const {
     const bool single = flag({"multi_query"}) && !flag({"new_decoder_architecture"});
     const std::int64_t all =
-        single ? 1 : size({"num_key_value_heads", "num_kv_heads", "multi_query_group_num"}, all_heads);
+        single
+            ? 1
+            : size({"num_key_value_heads", "num_kv_heads", "kv_n_heads", "multi_query_group_num"}, all_heads);
     return tp_ % all == 0 ? 1 : share(all, "key-value heads");
   }
 
@@ -161,6 +168,7 @@ class ModelReader {
     }
     found.norms_heads =
         flag({"use_qk_norm", "qk_layernorm"}, family_.starts_with("qwen3") || family_.starts_with("gemma3"));
+    found.gates_output = flag({"attn_output_gate"}, family_ == "qwen3_next");
     found.causal = !is_one_of({"bert", "roberta"});
     if (found.causal && flag({"use_sliding_window"}, true)) found.window = size({"sliding_window"}, 0);
     if (found.window > 0) found.windowed_layers = std::min(found.layers, windowed_layers());
@@ -260,7 +268,7 @@ class ModelReader {
     Model::Experts found{
         .layers = sparse_layers(),
         .count = std::max<std::int64_t>(expert_count(), 1),
-        .top_k = size({"num_experts_per_tok", "experts_per_token", "moe_topk", "moe_k"}, 1),
+        .top_k = size({"num_experts_per_tok", "experts_per_token", "moe_topk", "moe_top_k", "moe_k"}, 1),
         .width = share(expert_width(), expert_count() > 1 ? "columns of an expert" : "intermediate columns"),
         .router = {.a_type = dtype_, .out_type = sigmoid ? "f32" : ""},  // moe's logits_dtype
         .moe = {.types = layer("experts"), .function = function()}};

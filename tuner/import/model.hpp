@@ -19,7 +19,8 @@ struct Model {
     std::optional<Latent> latent{};
     bool causal = true;
     std::int64_t window = 0, windowed_layers = 0;
-    bool norms_heads = false;  // of the queries and the keys
+    bool norms_heads = false;   // of the queries and the keys
+    bool gates_output = false;  // by a projection as wide as the queries
     GemmRow in{}, out{};
   };
   struct Rope {

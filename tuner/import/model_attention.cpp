@@ -53,10 +53,8 @@ void ModelShapes::add_decode() const {
       paged.lacking = no_such_operator(fmt::format("paged_attention with heads of {}", attention.head_dim));
     add(std::move(paged));
   };
-  const std::int64_t windowed =
-      attention.window < std::min(model_.positions, usual_context) ? attention.windowed_layers : 0;
-  add_layers(0, attention.layers - windowed);
-  add_layers(attention.window, windowed);
+  add_layers(0, attention.layers - attention.windowed_layers);
+  add_layers(attention.window, attention.windowed_layers);
 }
 
 }  // namespace tb

@@ -29,9 +29,11 @@ std::vector<ModelShapes::Projection> ModelShapes::projections() const {
       project("v_absorb", each_head, attention.value_dim, kv_rank, layers).only_in_decode = true;
     }
   } else {
-    project("qkv", attention.in,
-            (heads + attention.kv_heads) * attention.head_dim + attention.kv_heads * attention.value_dim,
-            hidden, layers);
+    const std::int64_t query_heads = attention.gates_output ? 2 * heads : heads;
+    project(
+        "qkv", attention.in,
+        (query_heads + attention.kv_heads) * attention.head_dim + attention.kv_heads * attention.value_dim,
+        hidden, layers);
   }
   project("o", attention.out, hidden, heads * attention.value_dim, layers);
   for (const auto& [prefix, width, calls, row] : model_.mlps) {

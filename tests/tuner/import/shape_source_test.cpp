@@ -204,8 +204,19 @@ TEST(ModelConfig, HeadsAreNormalizedAndWhatNoOperatorComputesIsNamed) {
                                  {.tokens = {3}});
   EXPECT_THAT(spelled(list), testing::IsSupersetOf({"rmsnorm: tokens=24 width=64 dtype=bf16 x1",
                                                     "rmsnorm: tokens=6 width=64 dtype=bf16 x1",
-                                                    "qkv: m=3 n=768 k=512 dtype=bf16 x1"}));
+                                                    "qkv: m=3 n=1280 k=512 dtype=bf16 x1"}));
   EXPECT_THAT(list.notes, ElementsAre(HasSubstr("soft cap"), HasSubstr("3 layers without attention")));
+}
+
+TEST(ModelConfig, SizesAreFoundInTheirSections) {
+  EXPECT_THAT(
+      rows_in(R"({"model_type": "dbrx", "d_model": 512, "n_layers": 2, "n_heads": 8, "max_seq_len": 99,
+    "attn_config": {"kv_n_heads": 2}, "rope_parameters": {"partial_rotary_factor": 0.25},
+    "ffn_config": {"ffn_hidden_size": 96, "moe_num_experts": 16, "moe_top_k": 4}})",
+              {.tokens = {3}}),
+      testing::IsSupersetOf(
+          {"moe: tokens=3 hidden=512 inner=96 experts=16 top_k=4 dtype=bf16 x2",
+           "rope: tokens=3 heads=8 kv_heads=2 head_dim=64 table_rows=99 rotary_dim=16 dtype=bf16 x2"}));
 }
 
 TEST(ShapeSource, AUsersOperatorGetsShapesFromTablesAndModels) {
