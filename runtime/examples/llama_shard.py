@@ -1,6 +1,6 @@
 """Runs one TP 8 shard of a Llama-3-70B decoder layer entirely on Tunebook, beside Hugging Face's layer.
 
-python llama_shard.py llama.db --tune 5m
+python llama_shard.py llama.db --tune 2m
 
 One token is a decode step at the end of a full context, and more are a prefill. Both sides fill a KV cache,
 and are replayed from one graph each. The sums over the ranks are left out of both.
