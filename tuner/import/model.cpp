@@ -161,6 +161,8 @@ class ModelReader {
     } else {
       found.kv_heads = kv_heads(all_heads);
       found.head_dim = size({"head_dim", "kv_channels"}, hidden_ / all_heads);
+      if (found.head_dim == 0)
+        model_.refuse("has more attention heads than its hidden size, and no head_dim");
       found.value_dim = size({"v_head_dim"}, found.head_dim);
       const bool bias = flag({"attention_bias", "use_bias", "enable_bias", "bias"}, has_classic_biases_);
       found.in = layer("self_attn", flag({"qkv_bias", "add_qkv_bias"}, bias || family_.starts_with("qwen2")));
