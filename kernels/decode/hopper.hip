@@ -57,6 +57,10 @@ struct Place {
   TB_DEVICE int head(int row) const { return kv_head * group + static_cast<u32>(first_row + row) % group; }
 };
 
+struct Box {
+  int page, slot;
+};
+
 // Copies a tile in boxes of `box_keys` keys, none of which crosses a page.
 struct Loader {
   const Problem& p;
@@ -70,46 +74,48 @@ struct Loader {
     Stage stage;
     while (range.has_more()) {
       const Segment segment = range.next();
-      const int oldest_key = p.first_key(segment.length, 0);
-      int lane = 32, page, slot;  // each lane looks up one of the next 32 boxes
-      for (int tile = 0; tile < segment.tiles; ++tile, stage.advance()) {
+      Box own = look_up<Early>(segment, segment.first_key);
+      for (int tile = 0, lane = 0; tile < segment.tiles; ++tile, stage.advance()) {
         if (Early && tile == most_tiles) return;
-        if (lane == 32) {
-          const int key = segment.first_key + tile * tile_keys + hopper::lane_index() * box_keys;
-          const bool seen = key < segment.length && key + box_keys > oldest_key;
-          page =
-              seen ? p.page(read<Early>(p.table_entry(segment.sequence, key))) : -1;  // which reads as zeros
-          slot = p.slot(key);
-          lane = 0;
-        }
         if constexpr (!Early) {
           stage.empty().wait(stage.parity ^ 1);
           if (hopper::elect_one()) stage.full().arrive_expecting(stage_bytes);
         }
-        _Pragma("unroll 1") for (int key = 0; key < tile_keys; key += box_keys, ++lane) {
-          const int box_page = __shfl_sync(all_lanes, page, lane),
-                    box_slot = __shfl_sync(all_lanes, slot, lane);
-          if ((!Early || box_page >= 0) && hopper::elect_one()) copy<Early>(stage, key, box_page, box_slot);
+        _Pragma("unroll 1") for (int key = 0; key < tile_keys; key += box_keys) {
+          const Box box{__shfl_sync(all_lanes, own.page, lane), __shfl_sync(all_lanes, own.slot, lane)};
+          if ((!Early || box.page >= 0) && hopper::elect_one()) copy<Early>(stage, key, box);
+          lane = (lane + 1) % 32;
+          if (lane == 0) own = look_up<Early>(segment, segment.first_key + tile * tile_keys + key + box_keys);
         }
       }
       most_tiles -= segment.tiles;
     }
   }
 
+  // Each lane finds one of the next 32 boxes. One that no query sees lies outside the tensor, and reads as
+  // zeros.
   template <bool Early>
-  TB_DEVICE void copy(const Stage& stage, int key, int page, int slot) const {
+  TB_DEVICE Box look_up(const Segment& segment, int first_key) const {
+    const int key = first_key + hopper::lane_index() * box_keys;
+    const bool seen = key < segment.length && key + box_keys > p.first_key(segment.length, 0);
+    return {seen ? p.page(read<Early>(p.table_entry(segment.sequence, key))) : -1,
+            static_cast<int>(p.slot(key))};
+  }
+
+  template <bool Early>
+  TB_DEVICE void copy(const Stage& stage, int key, Box box) const {
     TB_UNROLL for (int slab = 0; slab < stage_bytes / slab_bytes; ++slab) {
       const TensorMap* map = slab < slabs ? &k_map : &v_map;
       const int column = slab % slabs * (SLAB_BYTES / sizeof(Stored));
       if constexpr (Early) {
         asm volatile("cp.async.bulk.prefetch.tensor.4d.L2.global [%0, {%1, %2, %3, %4}];" ::"l"(map),
-                     "r"(column), "r"(slot), "r"(kv_head), "r"(page));
+                     "r"(column), "r"(box.slot), "r"(kv_head), "r"(box.page));
       } else {
         asm volatile(
             "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
             " [%0], [%1, {%2, %3, %4, %5}], [%6], %7;" ::"r"(stage.keys() + slab * slab_bytes +
                                                              key * SLAB_BYTES),
-            "l"(map), "r"(column), "r"(slot), "r"(kv_head), "r"(page), "r"(stage.full().address),
+            "l"(map), "r"(column), "r"(box.slot), "r"(kv_head), "r"(box.page), "r"(stage.full().address),
             "l"(policy.bits)
             : "memory");
       }
@@ -328,10 +334,10 @@ struct Part {
 extern "C" __global__ void __launch_bounds__(GROUPS == 1 ? 160 : 384, FILL)
     decode_hopper(const __grid_constant__ TensorMap k_map, const __grid_constant__ TensorMap v_map,
                   DECODE_PARAMETERS, Split* splits, float* part_sums, Weights* part_weights, int ranges,
-                  int least_tiles, int gap, int box_keys, int prefetched_tiles) {
+                  int each, int least_tiles, int gap, int box_keys, int prefetched_tiles) {
   const Problem p{DECODE_ARGUMENTS};
   const Place place(p);
-  const Deal deal{ranges, least_tiles, gap};
+  const Deal deal{ranges, each, least_tiles, gap};
   const int warp = hopper::warp_index();
   if (threadIdx.x < STAGES) {
     const Stage own{static_cast<int>(threadIdx.x)};

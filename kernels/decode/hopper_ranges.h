@@ -19,7 +19,9 @@ inline constexpr u32 all_lanes = ~0U;
 // A range has at least `least_tiles`. Changing sequences takes as long as `gap` tiles, so they lie that far
 // apart.
 struct Deal {
-  int ranges, least_tiles, gap;
+  int ranges;
+  int each;  // whole ranges for each sequence, or with more sequences than ranges, the reverse
+  int least_tiles, gap;
 };
 
 struct Segment {
@@ -86,7 +88,7 @@ class Range {
     longest = __reduce_max_sync(all_lanes, longest);
     const u32 least = deal.least_tiles, even = max(least, ceil_div(total - gap_, ranges));
     const bool few = batch <= ranges;
-    const u32 each = few ? ranges / max(batch, 1U) : ceil_div(batch, ranges);
+    const u32 each = deal.each;
     const u32 lined_up = few ? max(least, ceil_div(longest, each)) : each * (longest + gap_);
     quota_ = min(even, lined_up);
     if (lined_up <= even) pitch_ = few ? each * lined_up : longest + gap_;

@@ -58,7 +58,7 @@ INSTANTIATE_TEST_SUITE_P(Cases, DecodeOperators, testing::Range(0, static_cast<i
 
 // Too large to emulate: many sequences in one block's range of keys, and one sequence in many ranges.
 const std::array<RowCase, 9> large_decode_cases{{
-    {"paged_attention", "batch=150 heads=16 kv_heads=8 context=200 page_size=8 head_dim=64 cache_dtype=fp8"},
+    {"paged_attention", "batch=150 heads=16 kv_heads=8 context=200 page_size=6 head_dim=64 cache_dtype=fp8"},
     {"paged_attention", "batch=70 heads=40 kv_heads=4 context=500 query_tokens=4 page_size=48 window=130",
      Rows::padded},
     {"paged_attention", "batch=1 heads=3 kv_heads=1 context=20000 page_size=32 head_dim=256"},
