@@ -52,6 +52,19 @@ TEST_F(HopperCode, AFileForOneTokenHasLargeTilesForMany) {
   EXPECT_THAT(query.output, testing::ContainsRegex("hopper_persistent .*TILE_M=(128|192|256)"));
 }
 
+TEST_F(HopperCode, ACallerWithNoWorkspaceStillGetsMatrixInstructions) {
+  const InTemporaryFolder folder;
+  const auto with_shape = [](std::vector<std::string> words) {
+    words.insert(words.begin(), TUNEBOOK_BIN "/tune");
+    words.insert(words.end(), {"--arch", "sm_90a", "--op", "paged_attention", "batch=32", "heads=8",
+                               "kv_heads=1", "context=4096"});
+    return run_program(words);
+  };
+  ASSERT_EQ(with_shape({"compile"}).status, 0);
+  EXPECT_THAT(with_shape({"query", "tunebook.db"}).output, testing::Not(HasSubstr("workspace: 0 ")));
+  EXPECT_THAT(with_shape({"query", "tunebook.db", "--no-workspace"}).output, HasSubstr(" tiled "));
+}
+
 TEST(HopperGemm, LeavesRowsThatTheCopyEngineCannotReadToOtherVariants) {
   const Problem problem = on_h100("m=64 n=64 k=1001");
   EXPECT_EQ(most_promising(problem, "hopper_persistent"), std::nullopt);

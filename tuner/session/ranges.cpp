@@ -3,7 +3,8 @@
 #include <cmath>
 
 #include "spaces/error.hpp"
-#include "tuner/session/visit.hpp"
+#include "tuner/session/history.hpp"
+#include "tuner/session/untried.hpp"
 
 namespace tb {
 namespace {

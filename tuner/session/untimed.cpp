@@ -3,7 +3,7 @@
 #include "spaces/error.hpp"
 #include "tuner/session/pretuned.hpp"
 #include "tuner/session/tuning.hpp"
-#include "tuner/session/visit.hpp"
+#include "tuner/session/untried.hpp"
 
 namespace tb {
 namespace {

@@ -1,11 +1,10 @@
 #include "tuner/session/visit.hpp"
 
 #include <algorithm>
-#include <set>
 
 #include "spaces/hash.hpp"
 #include "tuner/session/pretuned.hpp"
-#include "tuner/trial/probes.hpp"
+#include "tuner/session/untried.hpp"
 
 namespace tb {
 namespace {
@@ -79,59 +78,6 @@ Proposal propose_next(Context& context, Precedents& precedents, Visit& visit, st
 }
 
 }  // namespace
-
-std::function<bool(const Config&)> unbanned(const Definition& definition, const std::string& shape,
-                                            const Rulings& rulings) {
-  if (rulings.rows().empty()) return {};
-  return [&definition, shape, &rulings](const Config& config) {
-    return !rulings.bans(shape, config_id(definition, config));
-  };
-}
-
-std::vector<Config> most_promising(const Problem& problem, std::size_t count,
-                                   const std::function<bool(const Config&)>& allow) {
-  return propose(problem, {.allow = allow}, count).configs;
-}
-
-std::vector<Candidate> standing_by(const Task& task, const Problem& problem, std::vector<Config> configs,
-                                   CompilePool& compilers) {
-  std::vector<Candidate> candidates;
-  candidates.reserve(configs.size());
-  for (Config& config : configs) candidates.emplace_back(task, problem, std::move(config), true);
-  if (!candidates.empty()) candidates.front().submit(compilers);
-  return candidates;
-}
-
-std::vector<std::vector<Candidate>> general_candidates(const Task& task, const Problem& problem,
-                                                       const Rulings& rulings, CompilePool& compilers) {
-  const Definition& definition = problem.definition();
-  const auto allow = unbanned(definition, "", rulings);
-  constexpr std::size_t most_tries = 3;
-  constexpr std::int64_t large = 1024;
-  const auto best_for = [&](const Problem& other) {
-    return most_promising(other, most_tries, [&](const Config& config) {
-      return config.variant != definition.plain && !other.bakes_shape(config) && problem.admits(config) &&
-             (!allow || allow(config));
-    });
-  };
-  std::vector<std::vector<Candidate>> groups;
-  std::set<std::size_t> covered;
-  for (const std::int64_t least : {std::int64_t{1}, large}) {
-    std::vector<Config> configs = best_for(awkward_version(problem, least));
-    if (!configs.empty()) covered.insert(configs.front().variant);
-    groups.push_back(standing_by(task, problem, std::move(configs), compilers));
-  }
-  for (const std::int64_t tokens : {std::int64_t{1}, 4 * large}) {
-    const auto resized = resized_version(problem, tokens);
-    if (!resized) continue;
-    const auto [fewer, more] = std::minmax(problem.shape().dims[0], resized->shape().dims[0]);
-    if (more / 8 <= fewer) continue;
-    std::vector<Config> configs = best_for(*resized);
-    if (!configs.empty() && !covered.contains(configs.front().variant))
-      groups.push_back(standing_by(task, problem, std::move(configs), compilers));
-  }
-  return groups;
-}
 
 std::string search_id(const Operator& op, const DeviceModel& model, const TuneSettings& settings) {
   std::string id = hash_id({op.row.id, settings.must_repeat ? "repeats" : ""});

@@ -28,24 +28,6 @@ struct VisitPlan {
 
 Visit plan_visit(Context& context, Precedents& precedents, const Task& task, const VisitPlan& plan);
 
-// A filter for the search; empty where there are no rules.
-std::function<bool(const Config&)> unbanned(const Definition& definition, const std::string& shape,
-                                            const Rulings& rulings);
-
-// The most promising configs, with nothing measured.
-std::vector<Config> most_promising(const Problem& problem, std::size_t count,
-                                   const std::function<bool(const Config&)>& allow = {});
-
-// Configs with no dims baked in, never `plain`, in lists that each have their best first. Two lists run
-// awkward shapes and layouts too: one at about this size, and one large. Where a faster variant needs
-// alignment, it gets a list for one token and one for many, unless this shape's winner stands there.
-std::vector<std::vector<Candidate>> general_candidates(const Task& task, const Problem& problem,
-                                                       const Rulings& rulings, CompilePool& compilers);
-
-// Only the first is compiled ahead; the others stand by in case it fails.
-std::vector<Candidate> standing_by(const Task& task, const Problem& problem, std::vector<Config> configs,
-                                   CompilePool& compilers);
-
 // Identifies an operator's sources, space and compiler: a search that ended under one need not be repeated.
 std::string search_id(const Operator& op, const DeviceModel& model, const TuneSettings& settings);
 

@@ -1,0 +1,82 @@
+#include "tuner/session/untried.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "db/keys.hpp"
+#include "spaces/error.hpp"
+#include "tuner/search/search.hpp"
+#include "tuner/trial/probes.hpp"
+
+namespace tb {
+namespace {
+
+bool needs_workspace(const Problem& problem, const Config& config) {
+  try {
+    return problem.launch(config).workspace_bytes > 0;
+  } catch (const Error&) {
+    return true;  // its sizes overflow, so it serves no caller
+  }
+}
+
+}  // namespace
+
+std::function<bool(const Config&)> unbanned(const Definition& definition, const std::string& shape,
+                                            const Rulings& rulings) {
+  if (rulings.rows().empty()) return {};
+  return [&definition, shape, &rulings](const Config& config) {
+    return !rulings.bans(shape, config_id(definition, config));
+  };
+}
+
+std::vector<Config> most_promising(const Problem& problem, std::size_t count,
+                                   const std::function<bool(const Config&)>& allow) {
+  return propose(problem, {.allow = allow}, count).configs;
+}
+
+std::vector<Candidate> standing_by(const Task& task, const Problem& problem, std::vector<Config> configs,
+                                   CompilePool& compilers) {
+  std::vector<Candidate> candidates;
+  candidates.reserve(configs.size());
+  for (Config& config : configs) candidates.emplace_back(task, problem, std::move(config), true);
+  if (!candidates.empty()) candidates.front().submit(compilers);
+  return candidates;
+}
+
+std::vector<std::vector<Candidate>> general_candidates(const Task& task, const Problem& problem,
+                                                       const Rulings& rulings, CompilePool& compilers) {
+  const auto allow = unbanned(problem.definition(), "", rulings);
+  constexpr std::size_t most_tries = 3;
+  constexpr std::int64_t large = 1024;
+  const auto best_for = [&](const Problem& other, bool may_need_workspace = true) {
+    return most_promising(other, most_tries, [&](const Config& config) {
+      return config.variant != problem.definition().plain && !other.bakes_shape(config) &&
+             problem.admits(config) && (!allow || allow(config)) &&
+             (may_need_workspace || !needs_workspace(problem, config));
+    });
+  };
+  std::vector<std::vector<Candidate>> lists;
+  const auto add = [&](std::vector<Config> configs) {
+    if (!configs.empty()) lists.push_back(standing_by(task, problem, std::move(configs), compilers));
+  };
+  for (const std::int64_t least : {std::int64_t{1}, large}) add(best_for(awkward_version(problem, least)));
+
+  std::set<std::size_t> covered;
+  for (const auto& list : lists) covered.insert(list.front().config.variant);
+  for (const std::int64_t tokens : {std::int64_t{1}, 4 * large}) {
+    const auto resized = resized_version(problem, tokens);
+    if (!resized) continue;
+    const auto [fewer, more] = std::minmax(problem.shape().dims[0], resized->shape().dims[0]);
+    if (more / 8 <= fewer) continue;  // this shape's winner serves there
+    std::vector<Config> configs = best_for(*resized);
+    if (!configs.empty() && !covered.contains(configs.front().variant)) add(std::move(configs));
+  }
+
+  const std::vector<Config> likely = best_for(problem);
+  const auto is_hungry = [&](const auto& list) { return needs_workspace(problem, list.front().config); };
+  if (!likely.empty() && (needs_workspace(problem, likely.front()) || std::ranges::all_of(lists, is_hungry)))
+    add(best_for(problem, false));
+  return lists;
+}
+
+}  // namespace tb

@@ -1,0 +1,30 @@
+// Configs that are chosen with nothing measured.
+#pragma once
+
+#include <functional>
+
+#include "db/rulings.hpp"
+#include "tuner/session/candidate.hpp"
+
+namespace tb {
+
+// A filter for the search; empty where there are no rules.
+std::function<bool(const Config&)> unbanned(const Definition& definition, const std::string& shape,
+                                            const Rulings& rulings);
+
+// The most promising configs, with nothing measured.
+std::vector<Config> most_promising(const Problem& problem, std::size_t count,
+                                   const std::function<bool(const Config&)>& allow = {});
+
+// The fallbacks of a set of options: configs with no dims baked in, never `plain`, in lists that each have
+// their best first. Two lists run awkward shapes and layouts, at about this size and at a large one. Others
+// are added where those would be slow: for aligned calls with one token or many, and for a caller with no
+// workspace.
+std::vector<std::vector<Candidate>> general_candidates(const Task& task, const Problem& problem,
+                                                       const Rulings& rulings, CompilePool& compilers);
+
+// Only the first is compiled ahead; the others stand by in case it fails.
+std::vector<Candidate> standing_by(const Task& task, const Problem& problem, std::vector<Config> configs,
+                                   CompilePool& compilers);
+
+}  // namespace tb
