@@ -21,5 +21,5 @@ inline std::string precompiled_uses(const std::string& text) {
   Json json = Json::parse(text);
   json["list"].push_back(Json{{"text", text}, {"number", 1.0}, {"count", std::int64_t{1}}});
   for (const auto& [key, value] : json.items()) json[key] = value.at(key).get<std::string>();
-  return fmt::format("{} {} {} {}", json.dump(), 1.0, std::int64_t{1}, json == Json{});
+  return fmt::format("{} {} {} {}", json.dump(), 1.0, std::int64_t{1}, json == json[text]);
 }
