@@ -1,5 +1,5 @@
 // What most files would parse and instantiate again, compiled once for the sanitizers' build and clang-tidy.
-#include <fmt/ranges.h>
+// fmt is left out, since the HIP stand-in builds it in another way.
 #include <gmock/gmock.h>
 
 #include <algorithm>
@@ -21,5 +21,5 @@ inline std::string precompiled_uses(const std::string& text) {
   Json json = Json::parse(text);
   json["list"].push_back(Json{{"text", text}, {"number", 1.0}, {"count", std::int64_t{1}}});
   for (const auto& [key, value] : json.items()) json[key] = value.at(key).get<std::string>();
-  return fmt::format("{} {} {} {}", json.dump(), 1.0, std::int64_t{1}, json == json[text]);
+  return json == json[text] ? text : json.dump();
 }
