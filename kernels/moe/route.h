@@ -18,11 +18,13 @@ inline constexpr bool by_sigmoid = Routing::ROUTING == Routing::sigmoid;
 using Logit = LOGITS_DTYPE;
 
 // The score in the high half, in an order that integers keep, and the index in the low half. Never zero.
+// Zero and NaN lose their signs, so any NaN is chosen, and shows in the result.
 using Rank = u64;
 inline constexpr Rank above_all = ~Rank{0};
 
 TB_DEVICE Rank rank_of(float score, u32 index) {
-  const u32 bits = score == 0.0F ? 0 : bit_cast<u32>(score);
+  const u32 magnitude = bit_cast<u32>(score) & 0x7fffffff;
+  const u32 bits = magnitude == 0 || magnitude > 0x7f800000 ? magnitude : bit_cast<u32>(score);
   return Rank{bits >> 31 ? ~bits : bits | 0x80000000} << 32 | (0x7fffffff - index);
 }
 TB_DEVICE u32 index_of(Rank rank) { return 0x7fffffff - static_cast<u32>(rank); }

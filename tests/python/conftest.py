@@ -95,3 +95,10 @@ def winning(databases, device, tmp_path):
 def whole(*shape, dtype=torch.bfloat16, device="cpu"):
     """Random values from -1 to 1, whose sums are exact in every type."""
     return torch.randint(-1, 2, shape).to(device=device, dtype=dtype)
+
+
+def spread(tensor):
+    """A copy whose last row starts past element 2^31. The pages between the rows are never touched."""
+    stride = (2**31 // (len(tensor) - 1) // 64 + 1) * 64
+    storage = tensor.new_empty(stride * (len(tensor) - 1) + tensor[0].numel())
+    return storage.as_strided(tensor.shape, (stride, *tensor.contiguous().stride()[1:])).copy_(tensor)

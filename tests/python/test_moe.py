@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from conftest import spread
 
 import tunebook
 
@@ -82,13 +83,32 @@ def test_packed_weights_act_as_their_values(moe_book, device):
     torch.testing.assert_close(found, moe_book.moe(x, logits, *dense, TOP_K))
 
 
-def test_a_token_with_nan_logits_spoils_no_other(moe_book, device):
+def test_a_nan_logit_of_either_sign_spoils_its_token_and_no_other(moe_book, device):
     x, logits, *weights = inputs(device)
     before = moe_book.moe(x, logits, *weights, TOP_K)
-    logits[0] = torch.nan
+    logits[0], logits[1, 5], logits[2, 5] = torch.nan, torch.nan, -torch.nan
     after = moe_book.moe(x, logits, *weights, TOP_K)
-    assert after[0].isnan().all()
-    assert torch.equal(after[1:], before[1:])
+    assert after[:3].isnan().all()
+    assert torch.equal(after[3:], before[3:])
+
+
+def test_ties_go_to_the_first_experts_and_minus_infinity_has_no_weight(moe_book, device):
+    x, logits, gate_up, down = inputs(device)
+    gate, up = torch.einsum("th,enh->etn", x.double(), gate_up.double()).chunk(2, -1)
+    each = (torch.nn.functional.silu(gate) * up) @ down.double().mT
+    logits[:] = 0
+    logits[0, :-1] = -torch.inf
+    expected = torch.cat([each[-1, :1], each[:TOP_K, 1:].mean(0)])
+    found = moe_book.moe(x, logits, gate_up, down, TOP_K)
+    torch.testing.assert_close(found.double(), expected, rtol=2**-7, atol=expected.std().item() / 32)
+
+
+def test_y_may_be_x_and_rows_may_lie_past_two_to_the_31_elements(moe_book, device):
+    x, logits, *weights = inputs(device)
+    far = spread(x)
+    moe_book.moe(far, logits, *weights, TOP_K, out=far)
+    expected = moe_book.moe(x, logits, *weights, TOP_K)
+    torch.testing.assert_close(far, expected, rtol=2**-7, atol=expected.std().item() / 32)
 
 
 def test_wrong_sizes_are_named(moe_book, device):
@@ -102,6 +122,8 @@ def test_wrong_sizes_are_named(moe_book, device):
     ]:
         with pytest.raises(tunebook.ArgumentError, match=cause):
             moe_book.moe(*arguments)
+    with pytest.raises(tunebook.ArgumentError, match="pairs"):
+        moe_book.moe(x, logits, gate_up, down, TOP_K, scales=torch.ones(2, 1, 1))
 
 
 def test_gpu_graph_follows_the_routing(moe_book, device):

@@ -47,6 +47,8 @@ class MoeCalls(Operators):
         stored, rows, _ = _shape("gate_up", gate_up, "experts", "2 * inner", "hidden")
         if stored < experts:
             raise ArgumentError(f"moe: there are logits of {experts} experts, and gate_up holds {stored}")
+        if not all(isinstance(each, tuple | list) and len(each) == 2 for each in (scales, zeros)):
+            raise ArgumentError("moe: scales and zeros must be pairs: gate_up's, then down's")
         op = self.op(
             "moe",
             dtype=x.dtype,
