@@ -27,6 +27,11 @@ TEST_F(CommandLine, TunesShowsAndQueries) {
   EXPECT_THAT(succeed("tune devices").output, HasSubstr("cpu"));
 }
 
+TEST_F(CommandLine, ADryRunCountsCodeThatShapesShareOnce) {
+  const json rows = json_of("tune --op rmsnorm tokens=1,2 width=8 --device cpu --dry-run");
+  EXPECT_LT(rows.at(1).at("seconds").get<double>(), rows.at(0).at("seconds").get<double>() / 4);
+}
+
 TEST_F(CommandLine, ADryRunListsEachCombinationOfTheWords) {
   std::vector<std::pair<int, int>> sizes;
   for (const json& row : json_of("tune --op gemm m=1,16 n=8,k=4,2 --device cpu --dry-run"))

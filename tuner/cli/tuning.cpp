@@ -53,11 +53,18 @@ void print_estimate(const Fleet& fleet, const std::vector<Workload::Tasks>& work
     const DeviceModel& model = fleet.models[index];
     TextTable table{{"op", "name", "shape", ">calls", ">configs", ">trials", ">time"}};
     Seconds total{0};
+    std::map<std::string, double> compiled;  // shapes with the same options share their configs' code
     for (const Task& task : work[index].tasks) {
       const double configs = count_configs(task.problem());
       const double usual = settings.strategy == Strategy::guided ? usual_trials : configs;
       const double trials = std::min(configs, settings.evals ? static_cast<double>(*settings.evals) : usual);
-      total += trials * trial_time(task);
+      double& known =
+          compiled[task.definition().name + " " + options_key(task.definition(), task.shape.options)];
+      const double fresh = std::clamp(configs - known, 0.0, trials);
+      known += fresh;
+      const Seconds time =
+          fresh * trial_time(task) + (trials - fresh) * trial_time(task, /*is_compiled=*/true);
+      total += time;
       if (as_json) {
         rows.add({{"op", task.definition().name},
                   {"shape", to_json(task.definition(), task.problem().shape())},
@@ -66,11 +73,10 @@ void print_estimate(const Fleet& fleet, const std::vector<Workload::Tasks>& work
                   {"device", describe(model.info)},
                   {"configs", std::llround(configs)},
                   {"trials", std::llround(trials)},
-                  {"seconds", Seconds{trials * trial_time(task)}.count()}});
+                  {"seconds", time.count()}});
       }
       table.add({task.definition().name, task.name, task.key, fmt::format("{:g}", task.calls),
-                 fmt::format("{:.0f}", configs), fmt::format("{:.0f}", trials),
-                 format_duration(trials * trial_time(task))});
+                 fmt::format("{:.0f}", configs), fmt::format("{:.0f}", trials), format_duration(time)});
     }
     if (!as_json) {
       fmt::print("{} shapes on {}\n", work[index].tasks.size(), describe(model.info));

@@ -41,9 +41,9 @@ std::string Task::label() const {
   return fmt::format("{} {}{}", definition().name, key, name.empty() ? "" : " " + quote(name));
 }
 
-Seconds trial_time(const Task& task) {
+Seconds trial_time(const Task& task, bool is_compiled) {
   constexpr double launches = 14;  // the check, the samples and the finals, at a usual share of the peak
-  const double overhead = task.model->info.backend == Backend::cpu ? 0.3 : 0.015;
+  const double overhead = task.model->info.backend == Backend::cpu && !is_compiled ? 0.3 : 0.015;
   return Seconds{overhead + launches * task.work_us * 1e-6};
 }
 

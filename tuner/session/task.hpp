@@ -69,9 +69,9 @@ class Workload {
 };
 
 // For estimates of the time left: how many trials a guided search takes, and how long one of them does,
-// with its share of compiling.
+// with its share of compiling unless its code is there already.
 constexpr std::size_t usual_trials = 48;
-Seconds trial_time(const Task& task);
+Seconds trial_time(const Task& task, bool is_compiled = false);
 
 // The task with other dims. Rejects a shape that the operator does not allow.
 Task with_dims(Task task, std::vector<std::int64_t> dims);
