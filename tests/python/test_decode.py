@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from conftest import spread
 
 import tunebook
 
@@ -9,7 +10,7 @@ BATCH, WIDTH, PAGE, HEADS = 3, 20, 16, 4
 
 
 @pytest.fixture(scope="session")
-def decode_book(device, tmp_path_factory):
+def decode_path(device, tmp_path_factory):
     path = tmp_path_factory.mktemp("decode") / "decode.db"
     place = "cpu" if device == "cpu" else "hip:0" if torch.version.hip else "cuda:0"
     shape = {"batch": BATCH, "heads": HEADS, "context": WIDTH * PAGE}
@@ -18,7 +19,12 @@ def decode_book(device, tmp_path_factory):
         {"op": "mla_decode", **shape},
     ]
     tunebook.tune(None, shapes, db=path, device=place, evals=1, quiet=True)
-    return tunebook.Book(path)
+    return path
+
+
+@pytest.fixture
+def decode_book(decode_path):
+    return tunebook.Book(decode_path)
 
 
 def paged(device, *row):
@@ -28,7 +34,7 @@ def paged(device, *row):
 
 
 def check(out, q, k, v, table, lengths, scale, window=0):
-    new = len(q) // BATCH
+    new = len(q) // len(table)
     for token, query in enumerate(q.double()):
         seen = max(0, int(lengths[token // new]) - (new - 1 - token % new))
         keys, values = (
@@ -62,6 +68,29 @@ def test_mla_decode_takes_its_values_from_the_start_of_its_keys(decode_book, dev
     lengths = torch.tensor([17, 300, 1], dtype=torch.int32, device=device)
     out = decode_book.mla_decode(q, cache, table, lengths, 0.05)
     check(out, q, cache[:, :, None], cache[:, :, None, :512], table, lengths, 0.05)
+
+
+@pytest.mark.parametrize(("window", "scale"), [(1, 0.1), (0, 0.0), (0, -0.1)])
+def test_lengths_out_of_range_are_clamped_in_a_cache_past_two_to_the_31_elements(
+    decode_book, device, window, scale
+):
+    k, table = paged(device, PAGE, 2, 64)
+    q = torch.randn(BATCH, HEADS, 64).to(k)
+    table[2, 0] = len(k) - 1
+    lengths = torch.tensor([2**31 - 1, -(2**31), 5], dtype=torch.int32, device=device)
+    out = decode_book.paged_attention(q, spread(k), k, table, lengths, scale=scale, window=window)
+    check(out, q, k, k, table, lengths.clamp(0, WIDTH * PAGE), scale, window)
+
+
+def test_every_small_batch_is_right_and_the_tuned_one_is_an_exact_match(decode_path, device, launches):
+    book = tunebook.Book(decode_path)
+    k = paged(device, PAGE, 2, 64)[0][: BATCH * WIDTH]
+    for batch in range(1, 10):
+        table = torch.randint(len(k), (batch, WIDTH), dtype=torch.int32, device=device)
+        q = torch.randn(batch, HEADS, 64).to(k)
+        lengths = torch.arange(batch, 0, -1, dtype=torch.int32, device=device)
+        check(book.paged_attention(q, k, k, table, lengths), q, k, k, table, lengths, 1 / 8)
+        assert (", exact: " in launches()[-1]) == (batch == BATCH)
 
 
 def test_gpu_graph_stays_right_when_the_lengths_change(decode_book, device):
