@@ -46,11 +46,24 @@ BoundOperator::BoundOperator(std::shared_ptr<OpenBook> book, Spec spec)
   }
 }
 
-const Selector& BoundOperator::selector(Device& device) const {
+const Selector& BoundOperator::selector(const ChosenPlan& plan) const {
   const std::scoped_lock lock{mutex_};
-  return selectors_
-      .try_emplace(&device, book_->catalog(), spec_.name, options_, device.info(), book_->switches().disabled)
-      .first->second;
+  try {
+    return selectors_
+        .try_emplace(plan.device, book_->catalog(), spec_.name, options_, plan.device->info(),
+                     book_->switches().disabled)
+        .first->second;
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::not_found) throw;
+    book_->catalog().ask_to_tune(error.what(), backend_, spec_.name, shape_words(plan));
+  }
+}
+
+std::string BoundOperator::shape_words(const ChosenPlan& plan) const {
+  std::string words;
+  for (std::size_t index = 0; index < std::min(plan.dims.size(), dim_names_.size()); ++index)
+    words += fmt::format(" {}={}", dim_names_[index], plan.dims[index]);
+  return spec_.options.empty() ? words : fmt::format("{} {}", words, trim(spec_.options));
 }
 
 std::vector<std::int64_t> BoundOperator::all_dims(std::span<const std::int64_t> given) const {
@@ -97,8 +110,7 @@ ChosenPlan BoundOperator::choose(const Call& call) const {
 }
 
 Problem BoundOperator::problem(const ChosenPlan& plan) const {
-  const Selector& own = selector(*plan.device);
-  return own.problem(all_dims(plan.dims), plan.layout);
+  return selector(plan).problem(all_dims(plan.dims), plan.layout);
 }
 
 ChosenPlan BoundOperator::make_plan(Device& device, const Call& call, std::size_t workspace_bytes) const {
@@ -118,12 +130,15 @@ ChosenPlan BoundOperator::make_plan(Device& device, const Call& call, std::size_
 }
 
 void BoundOperator::select(ChosenPlan& chosen, std::size_t workspace_bytes) const {
-  const Selector& own = selector(*chosen.device);
+  const Selector& own = selector(chosen);
   const Problem problem = own.problem(all_dims(chosen.dims), chosen.layout);
   if (problem.is_empty()) return;
+  const std::vector<Operand> operands = problem.operands();
   for (std::size_t index = 0; index < arguments_.size(); ++index) {
     const Argument& argument = *arguments_[index];
-    const auto [type, bytes] = problem.storage(argument);
+    const DataType type = operands[index].type;
+    const std::size_t bytes = operands[index].bytes;
+    if (!operands[index].present) chosen.unused |= std::uint64_t{1} << index;
     if (!argument.is_tensor || bytes > 0) chosen.least_arguments = index + 1;
     if (!argument.is_tensor || bytes == 0) continue;
     chosen.needed |= std::uint64_t{1} << index;
@@ -159,18 +174,13 @@ void BoundOperator::select(ChosenPlan& chosen, std::size_t workspace_bytes) cons
 }
 
 void BoundOperator::log(const ChosenPlan& plan, const std::string& why_declined) const {
-  std::string call = spec_.name;
-  for (std::size_t index = 0; index < std::min(plan.dims.size(), dim_names_.size()); ++index) {
-    call += fmt::format(" {}={}", dim_names_[index], plan.dims[index]);
-  }
-  if (!spec_.options.empty()) call += fmt::format(" {}", trim(spec_.options));
   std::string outcome = plan.declined ? "declined: " + why_declined : "nothing to compute";
   if (const StoredKernel* kernel = plan.choice.kernel; plan.plan) {
     outcome =
         fmt::format("{} ({}), {}: {}", kernel->row->config, describe(*kernel->definition, kernel->config),
                     name_of(plan.choice.match), plan.choice.reason());
   }
-  book_->switches().write_log(call + ": " + outcome);
+  book_->switches().write_log(spec_.name + shape_words(plan) + ": " + outcome);
 }
 
 }  // namespace tb

@@ -26,6 +26,7 @@ struct ChosenPlan {
   std::vector<std::int64_t> dims;  // as the caller gave them
   Layout layout;
   std::uint64_t needed = 0;  // a bit for each argument that must not be null
+  std::uint64_t unused = 0;  // and for each that must be, since the options leave it out
   std::size_t least_arguments = 0;
 
   [[nodiscard]] std::size_t workspace_bytes() const { return plan ? plan->workspace_bytes() : 0; }
@@ -60,7 +61,8 @@ class BoundOperator {
   [[nodiscard]] bool launch(const ChosenPlan& plan, const Call& call) const;
 
  private:
-  [[nodiscard]] const Selector& selector(Device& device) const;
+  [[nodiscard]] const Selector& selector(const ChosenPlan& plan) const;
+  [[nodiscard]] std::string shape_words(const ChosenPlan& plan) const;  // each after a space
   [[nodiscard]] std::vector<std::int64_t> all_dims(std::span<const std::int64_t> given) const;
   [[nodiscard]] Layout layout_of(const Call& call) const;
   [[nodiscard]] std::uint8_t alignment(const Call& call, std::size_t argument) const;

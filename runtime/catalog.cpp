@@ -1,5 +1,6 @@
 #include "runtime/catalog.hpp"
 
+#include <filesystem>
 #include <set>
 
 #include "runtime/driver/chips.hpp"
@@ -8,6 +9,20 @@
 #include "spaces/text.hpp"
 
 namespace tb {
+namespace {
+
+std::string shell_word(std::string_view word) {
+  const auto is_plain = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 ||
+           std::string_view{"_-+=./"}.find(static_cast<char>(letter)) != std::string_view::npos;
+  };
+  if (std::ranges::all_of(word, is_plain)) return std::string{word};
+  std::string quoted = "'";
+  for (const char letter : word) quoted += letter == '\'' ? R"('\'')" : std::string{letter};
+  return quoted + "'";
+}
+
+}  // namespace
 
 const Definition& Catalog::definition(const std::string& id) const {
   const std::scoped_lock lock{mutex_};
@@ -41,8 +56,8 @@ const Definition& Catalog::interface(std::string_view op) const {
       largest = &definition(id);
   }
   if (largest == nullptr) {
-    fail(ErrorKind::not_found, "{} has no operator {}; it has {}. Add it with `tune --op`", contents_.name,
-         quote(op), others.empty() ? "none" : join_words({others.begin(), others.end()}));
+    fail(ErrorKind::not_found, "{} has no operator {}; it has {}", contents_.name, quote(op),
+         others.empty() ? "none" : join_words({others.begin(), others.end()}));
   }
   return *largest;
 }
@@ -51,6 +66,16 @@ std::string Catalog::device_list() const {
   std::vector<std::string> names;
   for (const auto& [id, row] : contents_.devices) names.push_back(describe(device(id)));
   return names.empty() ? "no device" : join_words(names);
+}
+
+void Catalog::ask_to_tune(std::string_view lack, Backend backend, std::string_view op,
+                          std::string_view shape) const {
+  std::string command = "tune";
+  if (std::error_code error; std::filesystem::is_regular_file(contents_.name, error))  // not one from memory
+    command += " --db " + shell_word(contents_.name);
+  command += fmt::format(" --device {} --op {}", name_of(backend), shell_word(op));
+  for (const std::string_view word : split(shape, ", ")) command += " " + shell_word(word);
+  fail(ErrorKind::not_found, "{}; add it with: {}", lack, command);
 }
 
 }  // namespace tb

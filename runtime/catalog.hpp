@@ -24,6 +24,10 @@ class Catalog {
   // "NVIDIA H100 (sm_90a, 132 compute units) and any gfx942"
   [[nodiscard]] std::string device_list() const;
 
+  // Throws not_found with `lack`, and with the command that adds the shape, fit to be pasted into a shell.
+  [[noreturn]] void ask_to_tune(std::string_view lack, Backend backend, std::string_view op,
+                                std::string_view shape) const;
+
  private:
   Contents contents_;
   mutable std::mutex mutex_;

@@ -26,18 +26,20 @@ std::size_t size_class(std::int64_t n) {
 
 Communicator::Communicator(std::shared_ptr<OpenBook> book, Backend backend, const RankGroup::Spec& spec,
                            const std::string& options)
-    : book_(std::move(book)), device_(current_device(backend)), group_(device_, spec) {
-  const std::string all_options = fmt::format("ranks={} {}", spec.ranks, options);
+    : book_(std::move(book)),
+      device_(current_device(backend)),
+      group_(device_, spec),
+      options_(fmt::format("ranks={} {}", spec.ranks, options)) {
   choices_ = hash_bytes(fmt::format("{} {} {}", name_of(backend), spec.ranks, spec.most_bytes));
   std::set<std::string> names;
   for (const auto& [id, row] : book_->catalog().contents().definitions) {
     if (find_named(book_->catalog().interface(row.op).args, group_argument)) names.insert(row.op);
   }
-  std::string refusal = fmt::format("{} has no collective; add one with: tune --op all_reduce n=8192 {}",
-                                    book_->catalog().contents().name, all_options);
+  if (names.empty()) ask_to_tune("all_reduce", 8192);
+  std::string refusal;
   for (const std::string& name : names) {
     try {
-      choose(name, all_options);
+      choose(name);
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::not_found) throw;
       refusal = error.what();
@@ -46,10 +48,16 @@ Communicator::Communicator(std::shared_ptr<OpenBook> book, Backend backend, cons
   if (collectives_.empty()) fail(ErrorKind::not_found, "{}", refusal);
 }
 
-void Communicator::choose(const std::string& name, const std::string& options) {
+void Communicator::ask_to_tune(std::string_view op, std::int64_t n) const {
+  const Catalog& catalog = book_->catalog();
+  catalog.ask_to_tune(fmt::format("{} has no {} for these ranks and options", catalog.contents().name, op),
+                      device_.info().backend, op, fmt::format("n={} {}", n, options_));
+}
+
+void Communicator::choose(const std::string& name) {
   Collective collective{std::make_unique<BoundOperator>(
-      book_,
-      BoundOperator::Spec{.name = name, .dims = "n", .options = options, .backend = device_.info().backend})};
+      book_, BoundOperator::Spec{
+                 .name = name, .dims = "n", .options = options_, .backend = device_.info().backend})};
   // x and y at the worst alignment, since each rank's may differ.
   const std::array<CallArgument, 2> unaligned{{{.bits = 2}, {.bits = 2}}};
   for (std::int64_t n = 1;; n *= 2) {
@@ -113,11 +121,7 @@ Communicator::Sized Communicator::resolve(std::string_view op, const Collective&
 
 const Communicator::Sized& Communicator::sized(std::string_view op, std::int64_t n) {
   const auto found = collectives_.find(op);
-  if (found == collectives_.end()) {
-    fail(ErrorKind::not_found,
-         "the database has no {0} for these ranks and options; add it with: tune --op {0} n={1} ranks={2}",
-         op, n, ranks());
-  }
+  if (found == collectives_.end()) ask_to_tune(op, n);
   auto& by_n = found->second.by_n;
   if (const auto known = by_n.find(n); known != by_n.end()) return known->second;
   constexpr std::size_t most_sizes = 4096;

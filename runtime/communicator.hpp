@@ -43,12 +43,14 @@ class Communicator {
     std::vector<ChosenPlan> by_class;  // entry i serves n up to 2^i
     std::map<std::int64_t, Sized> by_n;
   };
-  void choose(const std::string& name, const std::string& options);
+  [[noreturn]] void ask_to_tune(std::string_view op, std::int64_t n) const;
+  void choose(const std::string& name);
   Sized resolve(std::string_view op, const Collective& collective, std::int64_t n);
 
   std::shared_ptr<OpenBook> book_;
   Device& device_;
   RankGroup group_;
+  std::string options_;  // with the ranks
   std::map<std::string, Collective, std::less<>> collectives_;
   std::uint64_t choices_ = 0;  // a hash of all that the ranks must have in common
 };

@@ -93,6 +93,11 @@ void BoundOperator::run(const ChosenPlan& plan, const Call& call) const {
     if (arguments[index].address == nullptr)
       reject("{}: argument {} is null", spec_.name, arguments_[index]->name);
   }
+  for (std::uint64_t left = plan.unused; left != 0; left &= left - 1) {
+    const auto index = static_cast<std::size_t>(std::countr_zero(left));
+    if (index < arguments.size() && arguments[index].address != nullptr)
+      reject("{}: {} is given, and these options do not use it", spec_.name, arguments_[index]->name);
+  }
   if (plan.workspace_bytes() > 0 &&
       (call.workspace == nullptr ||
        reinterpret_cast<std::uintptr_t>(call.workspace) % workspace_alignment != 0)) {
@@ -107,7 +112,7 @@ void BoundOperator::run(const ChosenPlan& plan, const Call& call) const {
 void BoundOperator::run_checked(const ChosenPlan& plan, const Call& call) const {
   Device& device = *plan.device;
   const Problem called = problem(plan);
-  auto choice = selector(device).reference(called, plan.layout);
+  auto choice = selector(plan).reference(called, plan.layout);
   if (!choice)
     fail(ErrorKind::not_found, "TUNEBOOK_CHECK: the database has no reference for this {}", spec_.name);
   const Plan reference{book_->program(device, *choice->kernel), std::move(choice->launch)};

@@ -261,11 +261,11 @@ void Selector::choose(const Problem& problem, const Layout& layout, const Take& 
   if (std::ranges::any_of(shelves_, [&](const Shelf& shelf) { return round.offer_winners(shelf); })) return;
   if (std::ranges::any_of(shelves_, [&](const Shelf& shelf) { return round.offer_role(shelf, role::plain); }))
     return;
-  const std::string& file = catalog_.contents().name;
   const std::string key = shape_key(interface(), problem.shape());
-  fail(ErrorKind::not_found, "{} has no {} for {} on {}; add it with: tune --db {} --op {} {}", file,
-       interface().name, kernels_.empty() && !options_key_.empty() ? options_key_ : key, describe(device_),
-       file, interface().name, key);
+  const std::string lack =
+      fmt::format("{} has no {} for {} on {}", catalog_.contents().name, interface().name,
+                  kernels_.empty() && !options_key_.empty() ? options_key_ : key, describe(device_));
+  catalog_.ask_to_tune(lack, device_.backend, interface().name, key);
 }
 
 std::optional<Choice> Selector::reference(const Problem& problem, const Layout& layout) const {

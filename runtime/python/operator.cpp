@@ -186,14 +186,23 @@ std::shared_ptr<const Operator::Prepared> Operator::prepared_on_rows(Request& re
 
 // With no definition, only dims that are given by name can be recorded.
 nb::object Operator::call_unknown(const nb::args& arguments, const nb::kwargs& keywords) {
-  if (arguments.empty()) reject("{}: no tensor is given", name());
-  TensorReader reader;
-  const Place place = reader.read(arguments[0], "the first argument", /*is_written=*/false).place;
-  const auto [names, dims] = dims_of(keywords);
+  nb::handle first = arguments.empty() ? nb::handle{} : arguments[0];
+  nb::kwargs numbers;
+  for (const auto [key, value] : keywords) {
+    if (nb::hasattr(value, "__dlpack__")) {
+      if (!first.is_valid()) first = value;
+    } else if (PyIndex_Check(value.ptr()) != 0) {
+      numbers[key] = value;
+    }
+  }
+  const auto [names, dims] = dims_of(numbers);
   if (dims.empty()) {  // a record without dims would spoil the file
     if (!spec_.only_if_faster) static_cast<void>(definition());
     return nb::none();
   }
+  if (!first.is_valid()) reject("{}: no tensor is given", name());
+  TensorReader reader;
+  const Place place = reader.read(first, "the first argument", /*is_written=*/false).place;
   const OnDevice on{place};
   static_cast<void>(bound(place.backend, names).launch({.dims = dims, .stream = reader.stream()}));
   return nb::none();

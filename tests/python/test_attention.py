@@ -1,10 +1,16 @@
 """Attention against PyTorch's in float64, gradients too, on the CPU and on a GPU if there is one."""
 
 import itertools
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 import torch
 import torch.nn.functional as F
+from conftest import spread
 
 import tunebook
 from tunebook import functional
@@ -78,6 +84,50 @@ def test_packed_sequences_with_a_window_match_pytorch_and_unused_tokens_get_zero
     assert lse[:, 22:].isneginf().all()
 
 
+@pytest.mark.parametrize(("head_dim", "value_dim"), [(128, 128), (256, 256), (192, 128)])
+def test_every_head_size_and_few_tokens_match_pytorch(qkv, head_dim, value_dim):
+    for tokens in range(1, 10):
+        shapes = (tokens, 2, head_dim), (tokens, 1, head_dim), (tokens, 1, value_dim)
+        given = [torch.randn(shape).to(qkv).requires_grad_() for shape in shapes]
+        exact = [each.detach().double().requires_grad_() for each in given]
+        found = functional.attention(*given)
+        expected = F.scaled_dot_product_attention(
+            *(each.transpose(0, 1) for each in exact), is_causal=True, enable_gqa=True
+        ).transpose(0, 1)
+        d_o = torch.randn_like(found)
+        assert_near(found, expected)
+        gradients = torch.autograd.grad(found, given, d_o), torch.autograd.grad(expected, exact, d_o.double())
+        assert_near(*(torch.cat([each.flatten() for each in three]) for three in gradients))
+
+
+def test_queries_without_any_key_get_zeros_in_the_way_that_the_error_names(qkv, attention_book):
+    q, k, v = split(qkv.detach())
+    q_starts, k_starts = torch.tensor([[0, 24], [0, 0]], dtype=torch.int32, device=q.device)
+    with pytest.raises(tunebook.ArgumentError, match="k_starts that leave it out"):
+        attention_book.attention(q, k[:0], v[:0], lse=True)
+    o, _ = attention_book.attention(q, k[:1], v[:1], q_starts=q_starts, k_starts=k_starts, lse=True)
+    assert not o.any()
+
+
+def test_rows_past_two_to_the_31_elements_are_right(qkv, attention_book):
+    far = spread(qkv.detach()[:3])
+    o, _ = attention_book.attention(*split(far), lse=True)
+    assert_near(o, pytorch(far.double(), [0, 3]))
+
+
+def test_the_command_in_the_error_adds_an_operator_that_the_file_lacks(databases, tmp_path, launches):
+    path = shutil.copy(databases("cpu"), tmp_path / "Bob's $HOME.db")
+    q = torch.ones(2, 1, 8, dtype=torch.bfloat16)
+    with pytest.raises(tunebook.NotFoundError, match="has no operator") as error:
+        tunebook.Book(path).attention(q, q, q, lse=True)
+    command = str(error.value).partition("add it with: ")[2]
+    subprocess.run(
+        f"{shlex.quote(str(Path(sys.executable).parent))}/{command} --evals 1", shell=True, check=True
+    )
+    assert torch.equal(tunebook.Book(path).attention(q, q, q, lse=True)[0], q)
+    assert ", exact: " in launches()[-1]
+
+
 def test_gpu_graph_follows_lengths_that_change_after_its_capture(qkv, attention_book):
     qkv, starts = qkv.detach(), torch.tensor([0, 8, 16, 24], dtype=torch.int32, device="cuda")
     attention_book.attention(*split(qkv), q_starts=starts, lse=True)
@@ -93,9 +143,11 @@ def test_gpu_graph_follows_lengths_that_change_after_its_capture(qkv, attention_
     ("keywords", "message"),
     [
         ({"scale": 0}, "must be positive"),
+        ({"scale": 1e-50}, "must be positive"),
         ({"sequences": 5}, "only packed ones differ in length"),
         ({"q_starts": [0, 24]}, "vector of int32"),
         ({"k_starts": torch.zeros(2)}, "give both"),
+        ({"q_starts": torch.zeros(3), "sequences": 3}, "sequences is 3, and q_starts has 3 entries"),
     ],
 )
 def test_bad_arguments_are_named(qkv, attention_book, keywords, message):

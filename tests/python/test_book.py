@@ -86,6 +86,8 @@ def test_fused_options_follow_from_the_arguments(cpu_book):
     torch.testing.assert_close(
         found.double(), torch.nn.functional.silu(gate) * up + residual, atol=1e-3, rtol=1e-5
     )
+    cpu_book.gemm(a, b, activation="gated_silu", residual=residual, trans_b=True, out=residual)
+    assert torch.equal(residual, found)
 
 
 @pytest.mark.parametrize("kind", [torch.Tensor, OldTensor])
@@ -167,7 +169,7 @@ def test_what_is_not_tuned_is_an_error_unless_it_may_be_declined(cpu_book):
     with pytest.raises(tunebook.NotFoundError, match="--op gemm m=6 n=64 k=128 dtype=f16"):
         cpu_book.gemm(A.half(), B.half())
     with pytest.raises(tunebook.NotFoundError, match="it has gemm and sums"):
-        cpu_book.op("scale")(X)
+        cpu_book.op("scale")(x=X, factor=2.5)
     with pytest.raises(tunebook.NotFoundError, match="the empty database"):
         tunebook.Book().gemm(A, B)
     for book in (cpu_book, tunebook.Book()):

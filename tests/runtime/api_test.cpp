@@ -123,7 +123,7 @@ TEST_F(Tuned, UntunedOptionsGiveTheCommandThatAddsThem) {
   ASSERT_THAT(error, is_error(TB_NOT_FOUND, "add it with: tune "));
   const auto words = split(std::string_view{error}.substr(error.find("tune --db")), " ");
   std::vector<std::string> command{words.begin(), words.end()};
-  command.insert(command.end(), {"--evals", "1", "--device", "cpu"});
+  command.insert(command.end(), {"--evals", "1"});
   output_of(command);
   EXPECT_EQ(tunebook::Gemm(tunebook::Book{"app.db"}, {.dtype = "f32"}).plan(call).info().match,
             TB_MATCH_EXACT);

@@ -27,6 +27,16 @@ TEST(TypedAttentionCalls, ReachTheirOperatorsWithEveryArgumentInItsPlace) {
   EXPECT_EQ(o, (Three{two, four}));
   EXPECT_NEAR(lse[1], std::log(2.0), 1e-6);
 
+  // A forgotten option or k_starts would give the result of other sequences.
+  tunebook::AttentionBackwardCall unpacked{shape,       {q.data()},  {k.data()},   {v.data()},
+                                           {o.data()},  lse.data(),  {d_o.data()}, {dq.data()},
+                                           {dk.data()}, {dv.data()}, starts.data()};
+  EXPECT_THAT(error_of([&] { tunebook::AttentionBackward{book}(unpacked); }),
+              is_error(TB_BAD_ARGUMENT, "q_starts is given, and these options do not use it"));
+  unpacked.shape.kv_tokens = 3;
+  EXPECT_THAT(error_of([&] { tunebook::AttentionBackward{book}(unpacked); }),
+              is_error(TB_BAD_ARGUMENT, "give k_starts"));
+
   tunebook::AttentionBackward{book}({.shape = shape,
                                      .q = {q.data()},
                                      .k = {k.data(), 2},

@@ -48,8 +48,17 @@ struct AttentionShape {
                args, strides);
   }
 
+  [[nodiscard]] const std::int32_t* starts_of_keys(const std::int32_t* q_starts,
+                                                   const std::int32_t* k_starts) const {
+    if (k_starts != nullptr) return k_starts;
+    if (q_starts != nullptr && kv_tokens != 0 && kv_tokens != tokens)
+      throw Error{TB_BAD_ARGUMENT, "attention: give k_starts too, since q and k are not as long"};
+    return q_starts;
+  }
+
   [[nodiscard]] float scale_or_usual(std::optional<float> scale) const {
-    if (scale && !(*scale > 0)) throw Error{TB_BAD_ARGUMENT, "attention: the scale must be positive"};
+    if (scale && (*scale < 0 || !std::isnormal(*scale)))
+      throw Error{TB_BAD_ARGUMENT, "attention: the scale must be positive and finite"};
     return scale.value_or(1 / std::sqrt(static_cast<float>(head_dim)));
   }
 };
@@ -73,7 +82,7 @@ struct AttentionCall {
   auto spread(const auto& use) const {
     return shape.spread(use,
                         {q.data, k.data, v.data, o.data, lse, q_starts,
-                         k_starts != nullptr ? k_starts : q_starts, shape.scale_or_usual(scale)},
+                         shape.starts_of_keys(q_starts, k_starts), shape.scale_or_usual(scale)},
                         {q.token_stride, q.head_stride, k.token_stride, k.head_stride, v.token_stride,
                          v.head_stride, o.token_stride, o.head_stride});
   }
@@ -92,7 +101,7 @@ struct AttentionBackwardCall {
   auto spread(const auto& use) const {
     return shape.spread(
         use,
-        {q.data, k.data, v.data, o.data, lse, q_starts, k_starts != nullptr ? k_starts : q_starts,
+        {q.data, k.data, v.data, o.data, lse, q_starts, shape.starts_of_keys(q_starts, k_starts),
          shape.scale_or_usual(scale), d_o.data, dq.data, dk.data, dv.data},
         {q.token_stride, q.head_stride, k.token_stride, k.head_stride, v.token_stride, v.head_stride,
          o.token_stride, o.head_stride, d_o.token_stride, d_o.head_stride, dq.token_stride, dq.head_stride,

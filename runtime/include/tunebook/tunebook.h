@@ -111,7 +111,8 @@ typedef struct tb_call {
   const int64_t* dims;
   size_t dim_count;
   /* The definition's `args` in order, without those named after dims or strides; `tune ops` lists them.
-   * A tensor that the options leave out is null, or left off the end. */
+   * A tensor that the options leave out must be null, or left off the end. An output must not overlap
+   * another tensor unless its operator's page allows it; that is not checked. */
   const tb_arg* args;
   size_t arg_count;
   /* In elements, in the order that `tune ops` lists. TB_DENSE, or left off the end, means no padding. */

@@ -31,7 +31,7 @@ class AttentionCalls(Operators):
         """
         given = _given(q, k, v, window, scale, sequences, q_starts, k_starts)
         op = self.op("attention", dtype=q.dtype, causal=causal, packed=q_starts is not None, lse=lse)
-        return op(o=out, **given)
+        return op(q, k, v, out, **given)
 
     def attention_backward(
         self,
@@ -52,7 +52,7 @@ class AttentionCalls(Operators):
         """Give dq, dk and dv. The other arguments are those of the forward call, and its results."""
         given = _given(q, k, v, window, scale, sequences, q_starts, k_starts)
         op = self.op("attention_backward", dtype=q.dtype, causal=causal, packed=q_starts is not None)
-        return op(o=o, lse=lse, d_o=d_o, **given)
+        return op(q, k, v, o, lse, d_o=d_o, **given)
 
 
 def _given(
@@ -61,19 +61,24 @@ def _given(
     """Give the arguments and dims that both passes have."""
     if any(len(getattr(each, "shape", ())) != 3 for each in (q, k, v)):
         raise ArgumentError("attention: q, k and v must be [tokens, heads, width]")
-    if scale is not None and not scale > 0:
-        raise ArgumentError(f"attention: the scale is {scale}, and must be positive")
-    if q_starts is not None and len(getattr(q_starts, "shape", ())) != 1:
-        raise ArgumentError("attention: q_starts must be a vector of int32 on the device")
+    if scale is not None and not 2**-126 <= scale < 2**128:
+        raise ArgumentError(f"attention: the scale is {scale}, and must be positive and finite in f32")
     tokens, heads, head_dim = q.shape
+    if tokens > 0 and k.shape[0] == 0:  # kv_tokens=0 stands for `tokens`
+        raise ArgumentError("attention: k has no tokens; for none, give one and k_starts that leave it out")
+    if q_starts is not None:
+        if len(getattr(q_starts, "shape", ())) != 1:
+            raise ArgumentError("attention: q_starts must be a vector of int32 on the device")
+        if sequences not in (1, q_starts.shape[0] - 1):
+            raise ArgumentError(
+                f"attention: sequences is {sequences}, and q_starts has {q_starts.shape[0]} entries"
+            )
+        sequences = q_starts.shape[0] - 1
     if (q_starts is None) != (k_starts is None) and (q_starts is None or k.shape[0] != tokens):
         raise ArgumentError(
             "attention: give both q_starts and k_starts, or only q_starts if q and k are as long"
         )
     return {
-        "q": q,
-        "k": k,
-        "v": v,
         "q_starts": q_starts,
         "k_starts": q_starts if k_starts is None else k_starts,
         "scale": max(head_dim, 1) ** -0.5 if scale is None else scale,
@@ -83,6 +88,6 @@ def _given(
         "head_dim": head_dim,
         "value_dim": 0 if v.shape[2] == head_dim else v.shape[2],
         "kv_tokens": 0 if k.shape[0] == tokens else k.shape[0],
-        "sequences": sequences if q_starts is None else q_starts.shape[0] - 1,
+        "sequences": sequences,
         "window": window,
     }

@@ -76,7 +76,10 @@ def attention(
     k_starts: Tensor | None = None,
     lse: bool = False,
 ) -> Any:
-    """Do as `Book.attention`, also for tensors [batch, tokens, heads, width]. The lse has no gradient."""
+    """Do as `Book.attention`, also for tensors [batch, tokens, heads, width].
+
+    The lse is then [heads, batch * tokens]. It has no gradient.
+    """
     batched = q.dim() == k.dim() == v.dim() == 4 and q_starts is None
     if batched:
         torch._check(q.shape[0] == k.shape[0] == v.shape[0], lambda: "attention: the batch sizes differ")
