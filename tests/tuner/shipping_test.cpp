@@ -41,7 +41,10 @@ TEST_F(Shipping, PackKeepsWinnersAndFallbacksOnlyAndRepeatsItsBytes) {
   EXPECT_EQ(std::filesystem::status("a.db").permissions() & std::filesystem::perms{0222},
             std::filesystem::perms::none);
   EXPECT_THAT(succeed("tune verify a.db").errors, HasSubstr("1 passed"));
-  EXPECT_EQ(run("tune pack tunebook.db -o ./tunebook.db").status, 2);
+  for (const char* losing : {"pack tunebook.db", "pack a.db", "merge a.db b.db"})
+    EXPECT_EQ(run("tune " + std::string{losing} + " -o ./tunebook.db").status, 2) << losing;
+  succeed("tune merge a.db tunebook.db -o tunebook.db");
+  succeed("tune pack tunebook.db -o a.db");
   EXPECT_EQ(trials().size(), 3);
 }
 

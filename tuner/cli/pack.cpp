@@ -1,5 +1,6 @@
 // `tune pack DB -o OUT` and `tune merge DB... -o OUT`
-#include "spaces/error.hpp"
+#include <fmt/core.h>
+
 #include "tuner/cli/commands.hpp"
 #include "tuner/session/ledger.hpp"
 #include "tuner/ship/packing.hpp"
@@ -28,12 +29,8 @@ void add_pack(Command& root) {
   auto& flags = command.flags<PackFlags>();
   command.option("database", flags.input, "The tuned database", Command::Need::required);
   command.option("-o,--output", flags.output, "The file to write", Command::Need::required);
-  command.on_run([&flags] {
-    if (std::error_code error; std::filesystem::equivalent(flags.input, flags.output, error)) {
-      reject("{}: packing it over itself would lose its trials; give -o another file", flags.input);
-    }
-    return save(flags.output, pack(*open_for_reading(flags.input)), FileMode::read_only);
-  });
+  command.on_run(
+      [&flags] { return save(flags.output, pack(*open_for_reading(flags.input)), FileMode::read_only); });
 }
 
 void add_merge(Command& root) {

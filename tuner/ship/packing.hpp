@@ -17,7 +17,8 @@ std::string pack(const Database& database);
 // one goes first, then one that won a final round, then the faster.
 std::string merge(const std::vector<std::string>& paths);
 
-// Refuses to replace a file that a tuner has open, or left unfinished.
+// Refuses to replace a file that a tuner has open or left unfinished, or that has trials which the image
+// lacks.
 void write_database(const std::string& path, const std::string& image, FileMode mode);
 
 }  // namespace tb
