@@ -21,19 +21,18 @@ const Definition& gemm_definition() {
   return *gemm;
 }
 
+Value type_word(std::string_view type) { return Value::word(translate_type_name(type).value_or(type)); }
+
 ShapeEntry gemm_entry(const GemmRow& row, ShapeEntry entry) {
   entry.op = "gemm";
   entry.unsupported = row.unsupported;
   entry.settings = {{"m", row.m}, {"n", row.n}, {"k", row.k}};
   if (row.batch != 1) entry.settings.emplace_back("batch", row.batch);
-  const auto word_for = [](std::string_view type) {
-    return Value::word(translate_type_name(type).value_or(type));
-  };
-  const Value a_type = word_for(row.a_type);
+  const Value a_type = type_word(row.a_type);
   entry.settings.emplace_back("dtype", a_type);
-  if (!row.b_type.empty() && word_for(row.b_type) != a_type)
-    entry.settings.emplace_back("b_dtype", word_for(row.b_type));
-  if (!row.out_type.empty()) entry.settings.emplace_back("out_dtype", word_for(row.out_type));
+  if (!row.b_type.empty() && type_word(row.b_type) != a_type)
+    entry.settings.emplace_back("b_dtype", type_word(row.b_type));
+  if (!row.out_type.empty()) entry.settings.emplace_back("out_dtype", type_word(row.out_type));
   entry.settings.insert(entry.settings.end(), row.options.begin(), row.options.end());
   if (!entry.unsupported.empty()) return entry;
 

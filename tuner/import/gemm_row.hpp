@@ -25,6 +25,9 @@ struct GemmRow {
 
 const Definition& gemm_definition();
 
+// Our name for a type in any spelling, or else that spelling.
+Value type_word(std::string_view type);
+
 // Gives `entry` its op, settings and `unsupported`.
 ShapeEntry gemm_entry(const GemmRow& row, ShapeEntry entry);
 

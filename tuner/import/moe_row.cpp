@@ -8,13 +8,10 @@
 namespace tb {
 
 ShapeEntry moe_entry(const MoeRow& row, ShapeEntry entry) {
-  const auto word_for = [](std::string_view type) {
-    return Value::word(translate_type_name(type).value_or(type));
-  };
   // Only the weights are quantized: where a dense layer has 8-bit inputs, moe keeps those of its output type.
   const GemmRow& types = row.types;
-  const Value dtype = word_for(types.out_type.empty() ? types.a_type : types.out_type);
-  const Value weights = word_for(types.b_type.empty() ? types.a_type : types.b_type);
+  const Value dtype = type_word(types.out_type.empty() ? types.a_type : types.out_type);
+  const Value weights = type_word(types.b_type.empty() ? types.a_type : types.b_type);
   entry.op = "moe";
   entry.settings = row.settings;
   entry.settings.emplace_back("dtype", dtype);
