@@ -149,3 +149,5 @@ def test_mistakes_name_the_argument(rows, device):
         rows.rmsnorm(x, normal(device, 7), out_dtype="i8")
     with pytest.raises(tunebook.NotFoundError, match="--op activation tokens=6 width=256"):
         rows.activation(x, "gelu_tanh")
+    with pytest.raises(tunebook.NotFoundError, match=r"--op rope tokens=6 .* table_rows=9 "):
+        tunebook.Book().rope(x[:, None], x[:, None], normal(device, 9, WIDTH))

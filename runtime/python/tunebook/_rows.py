@@ -202,6 +202,7 @@ class RowCalls(Operators):
             cache=slots is not None,
             backward=backward,
         )
+        pages, page_size, *_ = k_cache.shape if len(getattr(k_cache, "shape", ())) == 4 else (None, None)
         op(
             q,
             k,
@@ -216,6 +217,9 @@ class RowCalls(Operators):
             kv_heads=k.shape[1],
             head_dim=head_dim,
             rotary_dim=0 if rotary == head_dim else rotary,
+            table_rows=cos_sin.shape[0] if len(cos_sin.shape) > 1 else 1,
+            pages=pages,
+            page_size=page_size,
         )
 
 
