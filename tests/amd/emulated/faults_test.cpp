@@ -59,9 +59,10 @@ TEST(StandInDeathTest, CatchesAGemmWithAWrongLaneMap) {
                      "and the reference gives");
 }
 
+// Waves run in a shuffled order, so the reader comes either before the copy has landed or after it.
 TEST(StandInDeathTest, CatchesAGemmThatWaitsForOneCopyTooFew) {
   expect_edit_caught("gfx950", "tiled", {"DIRECT=1", "STAGES=3"}, {"Groups * Copies", "Groups * Copies + 1"},
-                     "used before the wait for its direct copy");
+                     "used before the wait for its direct copy|race for byte");
 }
 
 // Runs one block of a kernel whose only parameter is `int* words`, which has `threads` elements.
