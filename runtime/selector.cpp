@@ -125,7 +125,7 @@ void Selector::stock(Shelf& shelf) {
 }
 
 Problem Selector::problem(std::vector<std::int64_t> dims, const Layout& layout) const {
-  return {interface(), device_, {std::move(dims), editions_.front().options}, layout};
+  return {interface(), device_, canonical(interface(), {std::move(dims), editions_.front().options}), layout};
 }
 
 }  // namespace tb

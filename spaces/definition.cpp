@@ -107,15 +107,22 @@ class OperatorReader {
 
   void read_dims() {
     rules_->first_dim = Rules::first_option + definition_.options.size();
-    for (const JsonPlace& json : bounded_items(root_.at("dims"), 0, max_list_entries)) {
-      if (json.is_object()) json.allow({"name", "default"});
+    const auto items = bounded_items(root_.at("dims"), 0, max_list_entries);
+    Scope dims_alone(rules_->program);
+    for (const JsonPlace& json : items) {
+      if (json.is_object()) json.allow({"name", "default", "canonical"});
       Dim dim{expressions_.new_name(json.is_object() ? json.at("name").text() : json.text(), json)};
       if (const auto fallback = json.is_object() ? json.find("default") : std::nullopt) {
         dim.fallback = fallback->integer();
         if (*dim.fallback < 0) fallback->refuse("a size cannot be negative");
       }
       expressions_.scope().add_input(dim.name, Op::shape_global, rules_->first_dim + definition_.dims.size());
+      dims_alone.add_input(dim.name, Op::global, definition_.dims.size());
       definition_.dims.push_back(std::move(dim));
+    }
+    for (std::size_t i = 0; i < items.size(); ++i) {
+      if (const auto rule = items[i].is_object() ? items[i].find("canonical") : std::nullopt)
+        rules_->canonical.emplace_back(i, dims_alone.parse(rule->spelling(), rule->place()));
     }
     rules_->first_stride = rules_->first_dim + definition_.dims.size();
   }

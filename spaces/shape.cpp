@@ -94,6 +94,22 @@ std::vector<Value> make_options(const Definition& definition, const Settings& se
 }
 
 Shape make_shape(const Definition& definition, const Settings& settings, std::string_view fp8) {
+  return canonical(definition, shape_as_given(definition, settings, fp8));
+}
+
+Shape canonical(const Definition& definition, Shape shape) {
+  const Rules& rules = *definition.rules;
+  // Problem refuses these, with a better message than failing arithmetic gives.
+  if (rules.canonical.empty() || shape.dims.size() != definition.dims.size() ||
+      std::ranges::min(shape.dims) < 0)
+    return shape;
+  const std::vector<Value> given(shape.dims.begin(), shape.dims.end());
+  Evaluator values(rules.program, given.data(), nullptr);
+  for (const auto& [dim, rule] : rules.canonical) shape.dims[dim] = values.integer(rule);
+  return shape;
+}
+
+Shape shape_as_given(const Definition& definition, const Settings& settings, std::string_view fp8) {
   Shape shape{.options = make_options(definition, settings, fp8)};
   shape.dims.reserve(definition.dims.size());
   for (const Dim& dim : definition.dims) {

@@ -25,9 +25,13 @@ struct Shape {
 // Reads "m=7 n=8192 dtype=bf16 bias=true"; spaces or commas separate.
 Settings parse_settings(std::string_view text);
 
-// Applies defaults and shorthands; `fp8` is what the word fp8 stands for. Rejects unknown names (with the
-// nearest known one), missing or negative dims, and values that an option does not have.
+// Applies defaults, shorthands and `canonical`; `fp8` is what the word fp8 stands for. Rejects unknown names
+// (with the nearest known one), missing or negative dims, and values that an option does not have.
 Shape make_shape(const Definition& definition, const Settings& settings, std::string_view fp8);
+// The same before `canonical`, for a shape whose dims will still change.
+Shape shape_as_given(const Definition& definition, const Settings& settings, std::string_view fp8);
+// Of the dims that describe one computation, those that it is stored under.
+Shape canonical(const Definition& definition, Shape shape);
 std::vector<Value> make_options(const Definition& definition, const Settings& settings, std::string_view fp8);
 
 // The canonical spellings, which parse_settings reads and databases store: "m=7 n=8192 k=8192" and

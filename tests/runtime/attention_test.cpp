@@ -12,7 +12,8 @@ TEST(TypedAttentionCalls, ReachTheirOperatorsWithEveryArgumentInItsPlace) {
   const InTemporaryFolder folder;
   write_file("shapes.json", R"([
     {"op": "attention", "tokens": 2, "heads": 1, "kv_heads": 1, "head_dim": 1, "packed": true, "lse": true},
-    {"op": "attention_backward", "tokens": 2, "heads": 1, "kv_heads": 1, "head_dim": 1}])");
+    {"op": "attention_backward", "tokens": 2, "heads": 1, "kv_heads": 1, "head_dim": 1, "value_dim": 1,
+     "kv_tokens": 2}])");
   output_of({"tune", "--shapes", "shapes.json", "--device", "cpu", "--evals", "1"});
   const tunebook::Book book{"tunebook.db"};
   constexpr std::uint16_t one = 0x3f80, two = 0x4000, three = 0x4040, four = 0x4080, six = 0x40c0;
@@ -36,6 +37,10 @@ TEST(TypedAttentionCalls, ReachTheirOperatorsWithEveryArgumentInItsPlace) {
   unpacked.shape.kv_tokens = 3;
   EXPECT_THAT(error_of([&] { tunebook::AttentionBackward{book}(unpacked); }),
               is_error(TB_BAD_ARGUMENT, "give k_starts"));
+
+  const tunebook::Op backward{book, "attention_backward", tunebook::AttentionShape::dims};
+  EXPECT_EQ(backward.plan({2, 1, 1, 1, 0, 0, 1, 0}).info().match, TB_MATCH_EXACT);
+  EXPECT_EQ(backward.plan({2, 1, 1, 1, 1, 2, 1, 0}).info().match, TB_MATCH_EXACT);
 
   tunebook::AttentionBackward{book}({.shape = shape,
                                      .q = {q.data()},

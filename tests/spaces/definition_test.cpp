@@ -59,7 +59,7 @@ TEST(Definition, OversizedFilesAreRefused) {
 
 TEST(Definition, ALaterEditionMayAppendButNotReorder) {
   const auto longer =
-      parse_definition(edited(R"("default": 1})", R"("default": 1}, {"name": "more", "default": 1})"), "");
+      parse_definition(edited(R"(rows else 1"})", R"(rows else 1"}, {"name": "more", "default": 1})"), "");
   EXPECT_TRUE(extends(*longer, every_key()));
   EXPECT_FALSE(extends(every_key(), *longer));
   EXPECT_FALSE(

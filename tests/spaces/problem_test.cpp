@@ -2,6 +2,7 @@
 
 #include "spaces/space.hpp"
 #include "tests/spaces/every_key.hpp"
+#include "tuner/import/operator_source.hpp"
 
 namespace tb {
 namespace {
@@ -32,6 +33,24 @@ TEST(Problem, RejectsWhatNoKernelCouldRun) {
   EXPECT_THAT(refusal("rows=2 cols=8", {.strides = {-1, -8, -1}}), HasSubstr("negative stride"));
   EXPECT_EQ(refusal("rows=2 cols=8", {.strides = {0, 0, 4}}), "(accepted)");  // an input may repeat a row
   EXPECT_EQ(refusal("rows=1 cols=8", {.strides = {-1, -1, 0}}), "(accepted)");
+}
+
+TEST(Problem, TheBuiltInOperatorsHaveOneKeyForEachComputation) {
+  const auto key = [](const char* op, const char* settings) {
+    const DefinitionPtr definition = load_operator(op).definition;
+    const Problem problem{*definition, {}, make_shape(*definition, parse_settings(settings), "")};
+    return dims_key(*definition, problem.shape().dims);
+  };
+  EXPECT_EQ(key("attention", "tokens=9 heads=2 kv_heads=1 head_dim=64 value_dim=64 kv_tokens=9"),
+            "tokens=9 heads=2 kv_heads=1 head_dim=64");
+  EXPECT_EQ(key("rope", "tokens=9 heads=2 kv_heads=1 head_dim=64 rotary_dim=64"),
+            "tokens=9 heads=2 kv_heads=1 head_dim=64");
+  EXPECT_EQ(key("paged_attention", "batch=2 heads=2 kv_heads=1 context=100 pages=14"),
+            "batch=2 heads=2 kv_heads=1 context=112");
+  EXPECT_EQ(key("mla_decode", "batch=2 heads=16 context=100 pages=5"),
+            "batch=2 heads=16 context=128 pages=5");
+  EXPECT_THAT(rejection([&] { key("mla_decode", "batch=2 heads=16 context=100 page_size=0"); }),
+              HasSubstr("mla_decode cannot run"));
 }
 
 TEST(Problem, TestDataHasDefaultsByType) {

@@ -67,6 +67,16 @@ TEST_F(Session, ARangeIsBisectedWhereTheWinnerChanges) {
                                             "n=1024", "n=2048", "n=4096"));
 }
 
+TEST_F(Session, ARangeKeepsToTheSizesThatAreCanonical) {
+  define({sound}, {0, 500});
+  add_to_variant(R"("require": ["SLOW > 0 or n <= 700"])");
+  edit("toy.json", R"("dims":["n"])", R"("dims":[{"name": "n", "canonical": "ceil_div(n, 128) * 128"}])");
+  write_file("shapes.json", R"([{"n": {"from": 500, "to": 1024}}])");
+  succeed(guided_);
+  EXPECT_THAT(ask("SELECT shape FROM winners"),
+              testing::UnorderedElementsAre("n=512", "n=640", "n=768", "n=1024"));
+}
+
 TEST_F(Session, ARangeFindsAWinnerThatFitsOnlyBetweenTwoPoints) {
   define({sound}, {0, 500});
   add_to_variant(R"("require": ["SLOW > 0 or n == 768"], "cost": "1 + SLOW")");

@@ -37,9 +37,11 @@ std::vector<Task> bisect_range(const TaskRange& range, const std::vector<const T
   std::map<std::int64_t, std::optional<Config>> winners;
   for (const Task* point : points) {
     if (point->op != first.op) continue;
-    Shape shape = point->shape;
-    const std::int64_t value = std::exchange(shape.dims[range.dim], first.shape.dims[range.dim]);
-    if (shape != first.shape || value < shape.dims[range.dim] || value > range.last) continue;
+    const std::int64_t value = point->shape.dims[range.dim];
+    if (value < first.shape.dims[range.dim] || value > range.last) continue;
+    Shape shape = first.shape;
+    shape.dims[range.dim] = value;
+    if (canonical(first.definition(), std::move(shape)) != point->shape) continue;
     winners[value] = ledger.read([&](const Database& database) -> std::optional<Config> {
       const auto winner = database.find<WinnerRow>(first.model->row.id, first.op->row.op, point->key);
       return winner
@@ -58,6 +60,8 @@ std::vector<Task> bisect_range(const TaskRange& range, const std::vector<const T
     dims[range.dim] = round_middle(low->first, high->first);
     try {
       Task midpoint = with_dims(first, dims);
+      const std::int64_t value = midpoint.shape.dims[range.dim];
+      if (value <= low->first || value >= high->first) continue;  // `canonical` has moved it
       midpoint.contest = contest_at(midpoint.problem(), *low->second, *high->second);
       if (midpoint.contest.size() > 1) midpoints.push_back(std::move(midpoint));
     } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the operator allows no value this fine

@@ -49,6 +49,7 @@ Seconds trial_time(const Task& task, bool is_compiled) {
 
 Task with_dims(Task task, std::vector<std::int64_t> dims) {
   task.shape.dims = std::move(dims);
+  task.shape = canonical(task.definition(), std::move(task.shape));
   task.key = shape_key(task.definition(), task.shape);
   const Problem problem = task.problem();
   const DeviceInfo& device = task.model->info;
@@ -111,7 +112,7 @@ Workload::Tasks Workload::tasks_for(const DeviceModel& model, Console& console) 
     const Definition& definition = *pair.first->definition;
     const Task task{.op = pair.first,
                     .model = &model,
-                    .shape = make_shape(definition, entry.settings, model.info.fp8()),
+                    .shape = shape_as_given(definition, entry.settings, model.info.fp8()),
                     .name = entry.name,
                     .calls = entry.calls};
     if (!entry.range) {

@@ -41,10 +41,8 @@ struct AttentionShape {
 
   static constexpr const char* dims = "tokens heads kv_heads head_dim value_dim kv_tokens sequences window";
 
-  // A shape is tuned under one spelling, which has 0 wherever it can.
   auto spread(const auto& use, List<Arg> args, detail::Sizes strides) const {
-    return use(detail::Sizes{tokens, heads, kv_heads, head_dim, value_dim == head_dim ? 0 : value_dim,
-                             kv_tokens == tokens ? 0 : kv_tokens, sequences, window},
+    return use(detail::Sizes{tokens, heads, kv_heads, head_dim, value_dim, kv_tokens, sequences, window},
                args, strides);
   }
 

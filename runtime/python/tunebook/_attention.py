@@ -86,8 +86,8 @@ def _given(
         "heads": heads,
         "kv_heads": k.shape[1],
         "head_dim": head_dim,
-        "value_dim": 0 if v.shape[2] == head_dim else v.shape[2],
-        "kv_tokens": 0 if k.shape[0] == tokens else k.shape[0],
+        "value_dim": v.shape[2],
+        "kv_tokens": k.shape[0],
         "sequences": sequences,
         "window": window,
     }

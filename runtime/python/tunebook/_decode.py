@@ -21,7 +21,7 @@ def _dims(name: str, q: Any, cache: Any, cache_rank: int, page_table: Any) -> di
         "context": width * page_size,
         "query_tokens": query_tokens,
         "page_size": page_size,
-        "pages": 0 if pages == batch * width else pages,
+        "pages": pages,
     }
 
 

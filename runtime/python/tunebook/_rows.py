@@ -216,7 +216,7 @@ class RowCalls(Operators):
             heads=q.shape[1],
             kv_heads=k.shape[1],
             head_dim=head_dim,
-            rotary_dim=0 if rotary == head_dim else rotary,
+            rotary_dim=rotary,
             table_rows=cos_sin.shape[0] if len(cos_sin.shape) > 1 else 1,
             pages=pages,
             page_size=page_size,
