@@ -133,12 +133,10 @@ void BoundOperator::select(ChosenPlan& chosen, std::size_t workspace_bytes) cons
   const Selector& own = selector(chosen);
   const Problem problem = own.problem(all_dims(chosen.dims), chosen.layout);
   if (problem.is_empty()) return;
-  const std::vector<Operand> operands = problem.operands();
   for (std::size_t index = 0; index < arguments_.size(); ++index) {
     const Argument& argument = *arguments_[index];
-    const DataType type = operands[index].type;
-    const std::size_t bytes = operands[index].bytes;
-    if (!operands[index].present) chosen.unused |= std::uint64_t{1} << index;
+    const auto& [present, type, bytes, extents, strides] = problem.placed(argument);
+    if (!present) chosen.unused |= std::uint64_t{1} << index;
     if (!argument.is_tensor || bytes > 0) chosen.least_arguments = index + 1;
     if (!argument.is_tensor || bytes == 0) continue;
     chosen.needed |= std::uint64_t{1} << index;

@@ -13,7 +13,7 @@ int ranks_of(const Problem& problem) {
 }
 
 std::size_t staged_bytes(const Problem& problem) {
-  return problem.storage(problem.definition().args.front()).second;
+  return problem.placed(problem.definition().args.front()).bytes;
 }
 
 RankGroup::RankGroup(Device& device, const Spec& spec) : device_(device), spec_(spec) {

@@ -69,10 +69,15 @@ class Problem {
 
   [[nodiscard]] std::vector<Operand> operands() const;
   [[nodiscard]] std::vector<TestData> test_data() const;  // one for each operand
-  // The type and bytes of one of the definition's arguments, without the allocations of `operands`.
-  [[nodiscard]] std::pair<DataType, std::size_t> storage(const Argument& argument) const {
-    const Placed& placed = placed_[static_cast<std::size_t>(&argument - definition_->args.data())];
-    return {placed.type, placed.bytes};
+  struct Placed {                                         // an Operand that needs no allocation
+    bool present = false;
+    DataType type = DataType::f32;
+    std::size_t bytes = 0;
+    std::array<std::int64_t, max_rank> extents{};
+    std::array<std::int64_t, max_rank> strides{};
+  };
+  [[nodiscard]] const Placed& placed(const Argument& argument) const {
+    return placed_[static_cast<std::size_t>(&argument - definition_->args.data())];
   }
   [[nodiscard]] bool is_empty() const;  // no output has an element
   [[nodiscard]] double flops() const;   // 0 if the definition does not say
@@ -95,14 +100,6 @@ class Problem {
  private:
   friend class LaunchBuilder;
   friend class Space;
-
-  struct Placed {  // an Operand that needs no allocation
-    bool present = false;
-    DataType type = DataType::f32;
-    std::size_t bytes = 0;
-    std::array<std::int64_t, max_rank> extents{};
-    std::array<std::int64_t, max_rank> strides{};
-  };
 
   [[nodiscard]] Evaluator evaluator(const Value* params = nullptr) const;
   [[nodiscard]] bool is_target_of(std::size_t variant) const;
