@@ -102,8 +102,8 @@ struct Rules {
   std::size_t least_align = 0;
 
   std::vector<OptionRules> options;
-  std::vector<std::pair<std::size_t, Expression>>
-      canonical;  // of dims; global slots count from the first dim
+  // By dim. Their global slots count from the first dim.
+  std::vector<std::pair<std::size_t, Expression>> canonical;
   std::vector<Requirement> require;
   std::vector<MacroRules> macros;  // the operator's derived values in capitals
   std::vector<ArgumentRules> args;
