@@ -105,6 +105,16 @@ TEST(StandInDeathTest, ReportsAccessesOneElementOutOfBounds) {
                         "shared memory is out of bounds");
 }
 
+// A lane reads what it has just asked for, so no other wave takes part.
+TEST(StandInDeathTest, ReportsADirectCopyThatIsReadBeforeItsWait) {
+  expect_snippet_caught(
+      "__shared__ int tile[128]; const auto from = (unsigned long)words;"
+      "standin_buffer_lds(standin::Vector<unsigned, 4>{unsigned(from), unsigned(from >> 32), 512, 0},"
+      "  (__attribute__((address_space(3))) void*)(tile + i / 64 * 64), 4, 4 * i, 0, 0, 0);"
+      "words[i] = ((volatile int*)tile)[i];",
+      "used before the wait for its direct copy");
+}
+
 TEST(StandInDeathTest, ReportsAMatrixInstructionThatPartOfAWaveSkips) {
   expect_snippet_caught(
       "float __attribute__((ext_vector_type(4))) c{};"
