@@ -1,7 +1,7 @@
 #include <gtest/gtest.h>
 
 #include "runtime/driver/chips.hpp"
-#include "spaces/error.hpp"
+#include "tests/kernels/on_nvrtc.hpp"
 #include "tests/kernels/support/attention_cases.hpp"
 
 namespace tb::test {
@@ -15,12 +15,8 @@ class AttentionOnCpu : public testing::Test {
   }
 };
 
-// Each set of options takes four compiles, so only one set runs unless TUNEBOOK_SAMPLES asks for more.
 TEST_F(AttentionOnCpu, PlainMatchesFloat64) {
   for (const AttentionCase& each : attention_cases()) {
-    if (sample_factor() == 1 && (each.shape.find("head_dim=64") == std::string::npos ||
-                                 each.shape.find("packed") != std::string::npos))
-      continue;
     for (const bool backward : {false, true}) EXPECT_EQ(check_attention(rig(), each, backward, "plain"), "");
   }
 }
@@ -31,12 +27,9 @@ TEST_F(AttentionOnCpu, AWindowOneKeyTooWideIsCaught) {
               "");
 }
 
-TEST(AttentionOnNvrtc, TheTiledVariantsCompile) {
-  try {
-    make_compiler(Backend::cuda);
-  } catch (const Error& error) {
-    GTEST_SKIP() << error.what();
-  }
+using AttentionOnNvrtc = OnNvrtc;
+
+TEST_F(AttentionOnNvrtc, TheTiledVariantsCompile) {
   for (const bool backward : {false, true}) {
     for (const auto& [target, variant] : {std::pair{"sm_80", "flash"}, {"sm_90a", "hopper"}}) {
       const OperatorSource& op = attention_operator(backward);

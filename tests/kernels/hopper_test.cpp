@@ -4,6 +4,7 @@
 #include "db/keys.hpp"
 #include "runtime/driver/chips.hpp"
 #include "spaces/error.hpp"
+#include "tests/kernels/on_nvrtc.hpp"
 #include "tests/kernels/support/gemm_cases.hpp"
 #include "tests/kernels/support/programs.hpp"
 #include "tunebook/tunebook.h"
@@ -19,15 +20,7 @@ using testing::IsEmpty;
 
 Problem on_h100(const std::string& shape) { return gemm_problem(typical_device("sm_90a"), shape); }
 
-class HopperCode : public testing::Test {
-  void SetUp() override {
-    try {
-      make_compiler(Backend::cuda);
-    } catch (const Error& error) {
-      GTEST_SKIP() << error.what();
-    }
-  }
-};
+using HopperCode = OnNvrtc;
 
 // The compiler only warns when it has to wait after every wgmma, which halves the speed.
 TEST_F(HopperCode, EveryMainLoopCompilesWithItsInstructionsInFlight) {

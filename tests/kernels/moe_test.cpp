@@ -1,7 +1,7 @@
 #include <gtest/gtest.h>
 
 #include "runtime/driver/chips.hpp"
-#include "spaces/error.hpp"
+#include "tests/kernels/on_nvrtc.hpp"
 #include "tests/kernels/support/moe_cases.hpp"
 
 namespace tb::test {
@@ -29,12 +29,9 @@ TEST_F(MoeOnCpu, EightDroppedProductsOfAModelsWidthAreCaught) {
   EXPECT_NE(check_moe_case(rig(), wide, "plain", 1, {"of_run +=", "if (k != 64 || i >= 8) of_run +="}), "");
 }
 
-TEST(MoeOnNvrtc, TheTunedVariantsCompile) {
-  try {
-    make_compiler(Backend::cuda);
-  } catch (const Error& error) {
-    GTEST_SKIP() << error.what();
-  }
+using MoeOnNvrtc = OnNvrtc;
+
+TEST_F(MoeOnNvrtc, TheTunedVariantsCompile) {
   for (const auto& [target, variant, index] : {std::tuple{"sm_90a", "hopper", 0}, {"sm_80", "grouped", 1}}) {
     const Problem problem =
         problem_with_rows(*moe().definition, typical_device(target), moe_cases()[index].shape, Rows::dense);

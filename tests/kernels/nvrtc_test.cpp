@@ -2,28 +2,19 @@
 #include <gtest/gtest.h>
 
 #include "runtime/driver/chips.hpp"
-#include "spaces/error.hpp"
+#include "tests/kernels/on_nvrtc.hpp"
 #include "tests/kernels/support/decode_cases.hpp"
 
 namespace tb::test {
 namespace {
 
-class PortableOnNvrtc : public testing::Test {
+class PortableOnNvrtc : public OnNvrtc {
  protected:
-  void SetUp() override {
-    try {
-      make_compiler(Backend::cuda);
-    } catch (const Error& error) {
-      GTEST_SKIP() << error.what();
-    }
-  }
-
   static constexpr std::array targets{"sm_80", "sm_89", "sm_90a"};
 };
 
-TEST_F(PortableOnNvrtc, TheRowCasesCompile) {
-  for (int index = 0, seen = 0; const RowCase& each : row_cases()) {
-    if (seen++ % 3 != 0 && sample_factor() == 1) continue;
+TEST_F(PortableOnNvrtc, EveryRowCaseCompiles) {
+  for (int index = 0; const RowCase& each : row_cases()) {
     const OperatorSource op = each.source();
     const Problem problem = each.problem(op, typical_device(targets[index++ % 3]));
     const Config config = most_promising(problem).value_or(Config{op.definition->plain});
