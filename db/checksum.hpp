@@ -7,7 +7,7 @@
 #include <cstdint>
 
 #include "db/sqlite.hpp"
-#include "spaces/hash.hpp"
+#include "spaces/support/hash.hpp"
 
 namespace tb {
 

@@ -19,7 +19,7 @@ Contents read_contents(const Database& database) {
   Contents contents{.name = database.name(),
                     .winners = database.all<WinnerRow>("ORDER BY device, op, shape"),
                     .fallbacks = database.all<FallbackRow>("ORDER BY device, op, options, role, kernel"),
-                    .rules = Rulings{database.all<RuleRow>("ORDER BY op, shape, config")}};
+                    .rules = BansAndPins{database.all<RuleRow>("ORDER BY op, shape, config")}};
   const auto fetch_referred = [&](const auto& row) {
     fetch(database, contents.devices, row.device);
     if (contents.kernels.contains(row.kernel)) return;

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "db/bans_and_pins.hpp"
 #include "db/database.hpp"
-#include "db/rulings.hpp"
 
 namespace tb {
 
@@ -23,7 +23,7 @@ struct Contents {
   ById<DefinitionRow> definitions;
   ById<ConfigRow> configs;
   ById<CodeRow> code;
-  Rulings rules;
+  BansAndPins rules;
 };
 
 Contents read_contents(const Database& database);

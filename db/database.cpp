@@ -6,7 +6,7 @@
 #include <thread>
 
 #include "db/schema.hpp"
-#include "spaces/error.hpp"
+#include "spaces/support/error.hpp"
 
 namespace tb {
 namespace {

@@ -1,7 +1,7 @@
 #include "db/keys.hpp"
 
-#include "spaces/hash.hpp"
-#include "spaces/json.hpp"
+#include "spaces/definition/json.hpp"
+#include "spaces/support/hash.hpp"
 
 namespace tb {
 

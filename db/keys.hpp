@@ -2,7 +2,7 @@
 #pragma once
 
 #include "db/rows.hpp"
-#include "spaces/problem.hpp"
+#include "spaces/problem/problem.hpp"
 
 namespace tb {
 

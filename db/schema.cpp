@@ -1,6 +1,6 @@
 #include "db/schema.hpp"
 
-#include "spaces/error.hpp"
+#include "spaces/support/error.hpp"
 
 namespace tb {
 namespace {

@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <system_error>
 
-#include "spaces/error.hpp"
+#include "spaces/support/error.hpp"
 
 namespace tb {
 

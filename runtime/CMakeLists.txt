@@ -1,7 +1,7 @@
-tunebook_library(tunebook_runtime . driver)
+tunebook_library(tunebook_runtime driver select launch collective api)
 target_include_directories(tunebook_runtime PUBLIC include)
 target_link_libraries(tunebook_runtime PUBLIC tunebook_db ${CMAKE_DL_LIBS})
-set_source_files_properties(c_api.cpp PROPERTIES COMPILE_DEFINITIONS TUNEBOOK_VERSION="${PROJECT_VERSION}")
+set_source_files_properties(api/c_api.cpp PROPERTIES COMPILE_DEFINITIONS TUNEBOOK_VERSION="${PROJECT_VERSION}")
 
 # libtunebook.so: the C API, and nothing else.
 add_library(tunebook SHARED $<TARGET_OBJECTS:tunebook_runtime>)

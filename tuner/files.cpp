@@ -8,8 +8,8 @@
 #include <cerrno>
 #include <system_error>
 
-#include "spaces/descriptor.hpp"
-#include "spaces/error.hpp"
+#include "spaces/support/descriptor.hpp"
+#include "spaces/support/error.hpp"
 
 namespace tb {
 

@@ -2,7 +2,7 @@
 // This is the meaning of the inputs, at the speed of one element at a time.
 #pragma once
 
-#include "int4_layout.h"
+#include "primitives/int4_layout.h"
 #include "problem.h"
 
 namespace tb::gemm {

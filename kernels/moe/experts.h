@@ -9,8 +9,8 @@
 //   sum     y[token] = the weighted sum of its parts, in the order of its slots
 #pragma once
 
-#include "../gemm/int4_layout.h"
 #include "primitives/activations.h"
+#include "primitives/int4_layout.h"
 
 namespace tb::moe {
 

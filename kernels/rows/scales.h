@@ -1,7 +1,7 @@
 // Where a quantized tensor's scales lie, as gemm reads them. A value stands for `stored * scale`.
 #pragma once
 
-#include "../gemm/int4_layout.h"
+#include "primitives/int4_layout.h"
 #include "span.h"
 
 namespace tb::rows {

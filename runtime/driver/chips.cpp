@@ -4,7 +4,7 @@
 #include <array>
 #include <charconv>
 
-#include "spaces/error.hpp"
+#include "spaces/support/error.hpp"
 
 namespace tb {
 namespace {

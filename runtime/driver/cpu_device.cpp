@@ -9,8 +9,8 @@
 
 #include "runtime/driver/cpu_facts.hpp"
 #include "runtime/driver/thread_pool.hpp"
-#include "spaces/descriptor.hpp"
-#include "spaces/error.hpp"
+#include "spaces/support/descriptor.hpp"
+#include "spaces/support/error.hpp"
 
 namespace tb {
 namespace {

@@ -9,7 +9,7 @@
 
 #include "runtime/driver/chips.hpp"
 #include "runtime/driver/library.hpp"
-#include "spaces/error.hpp"
+#include "spaces/support/error.hpp"
 
 namespace tb {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "runtime/driver/cpu_device.hpp"
 #include "runtime/driver/gpu_device.hpp"
-#include "spaces/error.hpp"
+#include "spaces/support/error.hpp"
 
 namespace tb {
 

@@ -11,8 +11,8 @@
 #include <string_view>
 #include <vector>
 
-#include "spaces/device_info.hpp"
-#include "spaces/launch.hpp"
+#include "spaces/definition/device_info.hpp"
+#include "spaces/problem/launch.hpp"
 
 namespace tb {
 

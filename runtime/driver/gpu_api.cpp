@@ -6,7 +6,7 @@
 #include <cerrno>
 
 #include "runtime/driver/library.hpp"
-#include "spaces/error.hpp"
+#include "spaces/support/error.hpp"
 
 namespace tb {
 namespace {

@@ -8,7 +8,7 @@
 #include <cstdint>
 #include <string>
 
-#include "spaces/device_info.hpp"
+#include "spaces/definition/device_info.hpp"
 
 namespace tb {
 

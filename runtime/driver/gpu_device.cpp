@@ -5,7 +5,7 @@
 #include <mutex>
 
 #include "runtime/driver/amd_code_object.hpp"
-#include "spaces/error.hpp"
+#include "spaces/support/error.hpp"
 
 namespace tb {
 namespace {

@@ -7,7 +7,7 @@
 #include <filesystem>
 #include <vector>
 
-#include "spaces/error.hpp"
+#include "spaces/support/error.hpp"
 
 namespace tb {
 namespace {

@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "spaces/device_info.hpp"
+#include "spaces/definition/device_info.hpp"
 
 namespace tb {
 

@@ -8,9 +8,9 @@
 #include <mutex>
 
 #include "runtime/driver/gpu_device.hpp"
-#include "spaces/descriptor.hpp"
-#include "spaces/error.hpp"
-#include "spaces/hash.hpp"
+#include "spaces/support/descriptor.hpp"
+#include "spaces/support/error.hpp"
+#include "spaces/support/hash.hpp"
 
 namespace tb {
 namespace {

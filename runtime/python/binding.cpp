@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "spaces/error.hpp"
-#include "spaces/outline.hpp"
+#include "spaces/definition/outline.hpp"
+#include "spaces/support/error.hpp"
 
 namespace tb::python {
 namespace {

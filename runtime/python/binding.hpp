@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "runtime/bound_operator.hpp"
+#include "runtime/launch/bound_operator.hpp"
 #include "runtime/python/tensor.hpp"
 
 namespace tb::python {

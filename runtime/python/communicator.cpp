@@ -1,7 +1,7 @@
 #include "runtime/python/communicator.hpp"
 
-#include "spaces/error.hpp"
-#include "spaces/text.hpp"
+#include "spaces/support/error.hpp"
+#include "spaces/support/text.hpp"
 
 namespace tb::python {
 namespace {

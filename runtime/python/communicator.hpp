@@ -1,7 +1,7 @@
 // A Communicator that takes a framework's tensors, on its current stream.
 #pragma once
 
-#include "runtime/communicator.hpp"
+#include "runtime/collective/communicator.hpp"
 #include "runtime/python/tensor.hpp"
 
 namespace tb::python {

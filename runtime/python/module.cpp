@@ -2,7 +2,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
-#include "runtime/c_boundary.hpp"
+#include "runtime/api/c_boundary.hpp"
 #include "runtime/python/communicator.hpp"
 #include "runtime/python/operator.hpp"
 

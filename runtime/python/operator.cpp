@@ -7,9 +7,9 @@
 #include <bit>
 #include <set>
 
-#include "spaces/error.hpp"
-#include "spaces/outline.hpp"
-#include "spaces/text.hpp"
+#include "spaces/definition/outline.hpp"
+#include "spaces/support/error.hpp"
+#include "spaces/support/text.hpp"
 
 namespace tb::python {
 namespace {

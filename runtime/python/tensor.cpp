@@ -3,8 +3,8 @@
 #include <charconv>
 
 #include "runtime/driver/gpu_device.hpp"
-#include "spaces/error.hpp"
-#include "spaces/text.hpp"
+#include "spaces/support/error.hpp"
+#include "spaces/support/text.hpp"
 
 namespace tb::python {
 namespace {

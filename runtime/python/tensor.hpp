@@ -10,8 +10,8 @@
 #include <string>
 
 #include "runtime/driver/device.hpp"
-#include "spaces/definition.hpp"
-#include "spaces/limits.hpp"
+#include "spaces/definition/definition.hpp"
+#include "spaces/support/limits.hpp"
 
 namespace tb::python {
 

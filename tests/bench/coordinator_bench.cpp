@@ -9,8 +9,8 @@
 #include <thread>
 
 #include "db/database.hpp"
-#include "spaces/error.hpp"
-#include "spaces/text.hpp"
+#include "spaces/support/error.hpp"
+#include "spaces/support/text.hpp"
 #include "tests/kernels/support/programs.hpp"
 #include "tests/kernels/support/rig.hpp"
 #include "tuner/files.hpp"

@@ -10,9 +10,9 @@
 #include <tunebook/tunebook.hpp>
 #include <unordered_map>
 
-#include "runtime/bound_operator.hpp"
 #include "runtime/driver/gpu_api.hpp"
-#include "spaces/error.hpp"
+#include "runtime/launch/bound_operator.hpp"
+#include "spaces/support/error.hpp"
 #include "tests/kernels/support/programs.hpp"
 #include "tests/kernels/support/rig.hpp"
 #include "tuner/worker/process.hpp"

@@ -6,7 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "runtime/driver/chips.hpp"
-#include "spaces/space.hpp"
+#include "spaces/problem/space.hpp"
 #include "tuner/files.hpp"
 #include "tuner/import/operator_source.hpp"
 #include "tuner/import/recorded_space.hpp"

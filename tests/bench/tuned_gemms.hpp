@@ -8,8 +8,8 @@
 #include <cmath>
 
 #include "db/keys.hpp"
-#include "runtime/bound_operator.hpp"
-#include "spaces/error.hpp"
+#include "runtime/launch/bound_operator.hpp"
+#include "spaces/support/error.hpp"
 #include "tuner/trial/timing.hpp"
 
 namespace tb::bench {

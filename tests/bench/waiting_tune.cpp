@@ -6,7 +6,7 @@
 
 #include "runtime/driver/chips.hpp"
 #include "runtime/driver/library.hpp"
-#include "spaces/hash.hpp"
+#include "spaces/support/hash.hpp"
 #include "tuner/cli/commands.hpp"
 #include "tuner/worker/supervisor.hpp"
 

@@ -7,7 +7,7 @@
 #include <thread>
 
 #include "db/contents.hpp"
-#include "spaces/error.hpp"
+#include "spaces/support/error.hpp"
 #include "tests/support/toy.hpp"
 #include "tunebook/tunebook.h"
 

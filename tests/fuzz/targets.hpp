@@ -6,8 +6,8 @@
 #include <stdexcept>
 #include <string_view>
 
-#include "spaces/error.hpp"
-#include "spaces/space.hpp"
+#include "spaces/problem/space.hpp"
+#include "spaces/support/error.hpp"
 #include "tuner/import/readers.hpp"
 
 namespace tb::fuzz {

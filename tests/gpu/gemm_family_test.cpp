@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "spaces/hash.hpp"
+#include "spaces/support/hash.hpp"
 
 #include "tests/gpu/gemm_fixture.hpp"
 #include "tuner/vendor/baseline.hpp"

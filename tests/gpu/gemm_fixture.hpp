@@ -3,7 +3,7 @@
 
 #include <gtest/gtest.h>
 
-#include "spaces/error.hpp"
+#include "spaces/support/error.hpp"
 #include "tests/kernels/support/gemm_cases.hpp"
 
 namespace tb::test {

@@ -1,7 +1,7 @@
 // The portable and AMD variants on whichever GPU is here, against float64.
 #include <gtest/gtest.h>
 
-#include "spaces/error.hpp"
+#include "spaces/support/error.hpp"
 #include "tests/kernels/support/attention_cases.hpp"
 #include "tests/kernels/support/decode_cases.hpp"
 #include "tests/kernels/support/gemm_on_gpu.hpp"

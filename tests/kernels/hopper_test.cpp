@@ -3,7 +3,7 @@
 
 #include "db/keys.hpp"
 #include "runtime/driver/chips.hpp"
-#include "spaces/error.hpp"
+#include "spaces/support/error.hpp"
 #include "tests/kernels/on_nvrtc.hpp"
 #include "tests/kernels/support/gemm_cases.hpp"
 #include "tests/kernels/support/programs.hpp"

@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include "spaces/data_type.hpp"
+#include "spaces/expression/data_type.hpp"
 
 // Device code and host code both call their namespace tb, and never meet except here.
 #define tb device_tb

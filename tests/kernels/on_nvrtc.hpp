@@ -3,7 +3,7 @@
 
 #include <gtest/gtest.h>
 
-#include "spaces/error.hpp"
+#include "spaces/support/error.hpp"
 #include "tuner/compile/compiler.hpp"
 
 namespace tb::test {

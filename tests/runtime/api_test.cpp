@@ -2,8 +2,8 @@
 #include <set>
 
 #include "db/database.hpp"
-#include "runtime/plan_cache.hpp"
-#include "spaces/text.hpp"
+#include "runtime/launch/plan_cache.hpp"
+#include "spaces/support/text.hpp"
 #include "tests/runtime/tuned.hpp"
 #include "tuner/files.hpp"
 #include "tuner/worker/process.hpp"

@@ -7,7 +7,7 @@
 #include <tunebook/communicator.hpp>
 
 #include "runtime/driver/peer_memory.hpp"
-#include "spaces/error.hpp"
+#include "spaces/support/error.hpp"
 #include "tests/runtime/tuned.hpp"
 #include "tuner/files.hpp"
 #include "tuner/worker/process.hpp"

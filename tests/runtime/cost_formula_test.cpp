@@ -1,4 +1,4 @@
-#include "spaces/cost_formula.hpp"
+#include "spaces/problem/cost_formula.hpp"
 
 #include <gtest/gtest.h>
 

@@ -4,7 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "spaces/text.hpp"
+#include "spaces/support/text.hpp"
 #include "tests/runtime/tuned.hpp"
 #include "tuner/files.hpp"
 

@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "spaces/error.hpp"
+#include "spaces/support/error.hpp"
 #include "tuner/files.hpp"
 #include "tuner/worker/process.hpp"
 

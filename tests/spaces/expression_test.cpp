@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "spaces/evaluator.hpp"
+#include "spaces/expression/evaluator.hpp"
 #include "tests/support/inputs.hpp"
 
 namespace tb {

@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
-#include "spaces/json.hpp"
+#include "spaces/definition/json.hpp"
 #include "tests/support/inputs.hpp"
 #include "tuner/files.hpp"
 #include "tuner/import/operator_source.hpp"

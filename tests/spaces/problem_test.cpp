@@ -1,6 +1,6 @@
 #include <set>
 
-#include "spaces/space.hpp"
+#include "spaces/problem/space.hpp"
 #include "tests/spaces/every_key.hpp"
 #include "tuner/import/operator_source.hpp"
 

@@ -3,7 +3,7 @@
 #include <regex>
 #include <set>
 
-#include "spaces/definition_reader.hpp"
+#include "spaces/definition/definition_reader.hpp"
 #include "tests/spaces/every_key.hpp"
 #include "tuner/import/operator_source.hpp"
 

@@ -8,9 +8,9 @@
 #include <nlohmann/json.hpp>
 #include <string>
 
-#include "spaces/error.hpp"
-#include "spaces/json.hpp"
-#include "spaces/problem.hpp"
+#include "spaces/definition/json.hpp"
+#include "spaces/problem/problem.hpp"
+#include "spaces/support/error.hpp"
 #include "tuner/import/t1.hpp"
 
 namespace tb {

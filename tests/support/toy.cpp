@@ -5,7 +5,7 @@
 #include <fstream>
 #include <thread>
 
-#include "spaces/text.hpp"
+#include "spaces/support/text.hpp"
 #include "tuner/worker/process.hpp"
 
 namespace tb::test {

@@ -1,12 +1,12 @@
 // `tune ban DB CONFIG [SHAPE]` and `tune pin DB CONFIG [SHAPE]`
 #include <fmt/format.h>
 
-#include "spaces/error.hpp"
-#include "spaces/json.hpp"
-#include "spaces/text.hpp"
+#include "spaces/definition/json.hpp"
+#include "spaces/support/error.hpp"
+#include "spaces/support/text.hpp"
 #include "tuner/cli/commands.hpp"
 #include "tuner/results/text_table.hpp"
-#include "tuner/session/ledger.hpp"
+#include "tuner/session/shared_database.hpp"
 #include "tuner/ship/overruling.hpp"
 
 namespace tb {

@@ -5,9 +5,9 @@
 #include <CLI/Formatter.hpp>
 #include <charconv>
 
-#include "spaces/descriptor.hpp"
-#include "spaces/error.hpp"
-#include "spaces/text.hpp"
+#include "spaces/support/descriptor.hpp"
+#include "spaces/support/error.hpp"
+#include "spaces/support/text.hpp"
 #include "tunebook/tunebook.h"
 #include "tuner/worker/stop.hpp"
 

@@ -1,6 +1,6 @@
 // `tune compile --arch gfx942 --op NAME --shapes FILE --db DB`
-#include "spaces/error.hpp"
-#include "spaces/text.hpp"
+#include "spaces/support/error.hpp"
+#include "spaces/support/text.hpp"
 #include "tuner/cli/commands.hpp"
 #include "tuner/results/text_table.hpp"
 #include "tuner/session/untimed.hpp"

@@ -2,7 +2,7 @@
 #include <nlohmann/json.hpp>
 
 #include "runtime/driver/chips.hpp"
-#include "spaces/error.hpp"
+#include "spaces/support/error.hpp"
 #include "tuner/cli/commands.hpp"
 #include "tuner/results/text_table.hpp"
 #include "tuner/session/fleet.hpp"

@@ -2,10 +2,10 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "spaces/error.hpp"
+#include "spaces/support/error.hpp"
 #include "tuner/cli/commands.hpp"
 #include "tuner/results/text_table.hpp"
-#include "tuner/session/ledger.hpp"
+#include "tuner/session/shared_database.hpp"
 
 namespace tb {
 namespace {

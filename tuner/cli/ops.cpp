@@ -3,7 +3,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "spaces/text.hpp"
+#include "spaces/support/text.hpp"
 #include "tuner/cli/commands.hpp"
 #include "tuner/import/operator_source.hpp"
 #include "tuner/results/text_table.hpp"

@@ -2,7 +2,7 @@
 #include <fmt/core.h>
 
 #include "tuner/cli/commands.hpp"
-#include "tuner/session/ledger.hpp"
+#include "tuner/session/shared_database.hpp"
 #include "tuner/ship/packing.hpp"
 
 namespace tb {

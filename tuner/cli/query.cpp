@@ -5,15 +5,15 @@
 #include <nlohmann/json.hpp>
 
 #include "runtime/driver/chips.hpp"
-#include "runtime/selector.hpp"
-#include "runtime/switches.hpp"
-#include "spaces/error.hpp"
-#include "spaces/text.hpp"
+#include "runtime/launch/switches.hpp"
+#include "runtime/select/selector.hpp"
+#include "spaces/support/error.hpp"
+#include "spaces/support/text.hpp"
 #include "tuner/cli/commands.hpp"
 #include "tuner/import/operator_source.hpp"
 #include "tuner/results/text_table.hpp"
 #include "tuner/session/fleet.hpp"
-#include "tuner/session/ledger.hpp"
+#include "tuner/session/shared_database.hpp"
 #include "tuner/worker/process.hpp"
 
 namespace tb {

@@ -3,7 +3,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "spaces/error.hpp"
+#include "spaces/support/error.hpp"
 #include "tuner/cli/commands.hpp"
 #include "tuner/files.hpp"
 #include "tuner/results/text_table.hpp"

@@ -1,11 +1,11 @@
 // `tune report DB -o FILE.html`
 #include <filesystem>
 
-#include "spaces/error.hpp"
+#include "spaces/support/error.hpp"
 #include "tuner/cli/commands.hpp"
 #include "tuner/files.hpp"
 #include "tuner/report/page.hpp"
-#include "tuner/session/ledger.hpp"
+#include "tuner/session/shared_database.hpp"
 
 namespace tb {
 namespace {

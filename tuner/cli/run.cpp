@@ -2,9 +2,9 @@
 #include <algorithm>
 
 #include "runtime/driver/chips.hpp"
-#include "spaces/error.hpp"
-#include "spaces/space.hpp"
-#include "spaces/text.hpp"
+#include "spaces/problem/space.hpp"
+#include "spaces/support/error.hpp"
+#include "spaces/support/text.hpp"
 #include "tuner/cli/commands.hpp"
 #include "tuner/results/text_table.hpp"
 #include "tuner/session/candidate.hpp"

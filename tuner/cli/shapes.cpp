@@ -1,7 +1,7 @@
 // `tune shapes FILE`
 #include <nlohmann/json.hpp>
 
-#include "spaces/error.hpp"
+#include "spaces/support/error.hpp"
 #include "tuner/cli/commands.hpp"
 #include "tuner/import/flat_shapes.hpp"
 #include "tuner/import/operator_source.hpp"

@@ -3,7 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "db/contents.hpp"
-#include "spaces/error.hpp"
+#include "spaces/support/error.hpp"
 #include "tuner/cli/commands.hpp"
 #include "tuner/files.hpp"
 #include "tuner/import/t4.hpp"

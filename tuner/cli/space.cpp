@@ -1,9 +1,9 @@
 // `tune space FILE`
-#include "spaces/space.hpp"
+#include "spaces/problem/space.hpp"
 
 #include <nlohmann/json.hpp>
 
-#include "spaces/error.hpp"
+#include "spaces/support/error.hpp"
 #include "tuner/cli/commands.hpp"
 #include "tuner/files.hpp"
 #include "tuner/import/t1.hpp"

@@ -8,8 +8,8 @@
 #include <nlohmann/json.hpp>
 
 #include "runtime/driver/chips.hpp"
-#include "spaces/space.hpp"
-#include "spaces/text.hpp"
+#include "spaces/problem/space.hpp"
+#include "spaces/support/text.hpp"
 #include "tuner/cli/commands.hpp"
 #include "tuner/cluster/ranks.hpp"
 #include "tuner/results/text_table.hpp"

@@ -31,8 +31,8 @@ void verify_on(Backend backend, const Catalog& catalog, const VerifyFlags& flags
   const Fleet fleet = assemble_fleet({host}, {backend, choice.indices}, stop, console);
   const Fleet::Member& member = fleet.members.front();
   Database scratch;
-  Ledger ledger{scratch};
-  CompilePool compilers{fleet, ledger, stop, Seconds{120}};
+  SharedDatabase shared_database{scratch};
+  CompilePool compilers{fleet, shared_database, stop, Seconds{120}};
   DeviceWorker device{member, [&] { return compilers.harness(*member.model); }, stop, console,
                       parse_duration(flags.timeout, "--timeout")};
   for (std::size_t index = 0; index < verdicts.size(); ++index) {

@@ -9,7 +9,7 @@
 #include <fstream>
 
 #include "runtime/driver/library.hpp"
-#include "spaces/error.hpp"
+#include "spaces/support/error.hpp"
 #include "tuner/worker/process.hpp"
 
 namespace tb {

@@ -8,7 +8,7 @@
 
 #include "runtime/driver/amd_code_object.hpp"
 #include "runtime/driver/library.hpp"
-#include "spaces/error.hpp"
+#include "spaces/support/error.hpp"
 
 namespace tb {
 namespace {

@@ -3,8 +3,8 @@
 
 #include <fstream>
 
-#include "spaces/descriptor.hpp"
-#include "spaces/error.hpp"
+#include "spaces/support/descriptor.hpp"
+#include "spaces/support/error.hpp"
 #include "tuner/compile/compiler.hpp"
 #include "tuner/files.hpp"
 #include "tuner/worker/process.hpp"

@@ -4,7 +4,7 @@
 #include <array>
 
 #include "runtime/driver/library.hpp"
-#include "spaces/error.hpp"
+#include "spaces/support/error.hpp"
 #include "tuner/compile/amd.hpp"
 #include "tuner/compile/compiler.hpp"
 #include "tuner/compile/rtc_api.hpp"

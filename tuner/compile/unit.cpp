@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <sstream>
 
-#include "spaces/error.hpp"
-#include "spaces/hash.hpp"
-#include "spaces/text.hpp"
+#include "spaces/support/error.hpp"
+#include "spaces/support/hash.hpp"
+#include "spaces/support/text.hpp"
 #include "tuner/files.hpp"
 #include "tuner/trial/harness.hpp"
 

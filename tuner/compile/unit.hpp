@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "spaces/problem.hpp"
+#include "spaces/problem/problem.hpp"
 #include "tuner/import/operator_source.hpp"
 
 namespace tb {

@@ -7,9 +7,9 @@
 
 #include <map>
 
-#include "spaces/error.hpp"
-#include "spaces/limits.hpp"
-#include "spaces/text.hpp"
+#include "spaces/support/error.hpp"
+#include "spaces/support/limits.hpp"
+#include "spaces/support/text.hpp"
 #include "tuner/import/gemm_row.hpp"
 #include "tuner/import/readers.hpp"
 

@@ -6,10 +6,10 @@
 #include <deque>
 #include <memory>
 
-#include "spaces/error.hpp"
-#include "spaces/limits.hpp"
-#include "spaces/text.hpp"
-#include "spaces/value.hpp"
+#include "spaces/expression/value.hpp"
+#include "spaces/support/error.hpp"
+#include "spaces/support/limits.hpp"
+#include "spaces/support/text.hpp"
 
 namespace tb {
 namespace {

@@ -4,8 +4,8 @@
 #include <map>
 #include <nlohmann/json.hpp>
 
-#include "spaces/error.hpp"
-#include "spaces/text.hpp"
+#include "spaces/support/error.hpp"
+#include "spaces/support/text.hpp"
 #include "tuner/import/operator_source.hpp"
 #include "tuner/import/readers.hpp"
 

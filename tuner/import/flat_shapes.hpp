@@ -1,7 +1,7 @@
 // Shapes as `tune shapes` prints them, which is itself a shape file.
 #pragma once
 
-#include "spaces/json.hpp"
+#include "spaces/definition/json.hpp"
 #include "tuner/import/shape_source.hpp"
 
 namespace tb {

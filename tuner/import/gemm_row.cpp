@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "spaces/error.hpp"
-#include "spaces/problem.hpp"
-#include "spaces/text.hpp"
+#include "spaces/problem/problem.hpp"
+#include "spaces/support/error.hpp"
+#include "spaces/support/text.hpp"
 #include "tuner/import/operator_source.hpp"
 
 namespace tb {

@@ -1,5 +1,5 @@
 // A model's attention. A token count is one sequence's length in prefill, and the batch in decode.
-#include "spaces/error.hpp"
+#include "spaces/support/error.hpp"
 #include "tuner/import/model_shapes.hpp"
 
 namespace tb {

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <map>
 
-#include "spaces/error.hpp"
+#include "spaces/support/error.hpp"
 #include "tuner/import/model_shapes.hpp"
 
 namespace tb {

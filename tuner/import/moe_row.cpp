@@ -1,8 +1,8 @@
 #include "tuner/import/moe_row.hpp"
 
-#include "spaces/error.hpp"
-#include "spaces/problem.hpp"
-#include "spaces/text.hpp"
+#include "spaces/problem/problem.hpp"
+#include "spaces/support/error.hpp"
+#include "spaces/support/text.hpp"
 #include "tuner/import/operator_source.hpp"
 
 namespace tb {

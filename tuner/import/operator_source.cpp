@@ -4,10 +4,10 @@
 #include <map>
 #include <nlohmann/json.hpp>
 
-#include "spaces/definition_reader.hpp"
-#include "spaces/error.hpp"
-#include "spaces/limits.hpp"
-#include "spaces/text.hpp"
+#include "spaces/definition/definition_reader.hpp"
+#include "spaces/support/error.hpp"
+#include "spaces/support/limits.hpp"
+#include "spaces/support/text.hpp"
 #include "tuner/files.hpp"
 #include "tuner/import/t1.hpp"
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "spaces/definition.hpp"
+#include "spaces/definition/definition.hpp"
 
 namespace tb {
 

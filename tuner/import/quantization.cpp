@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "spaces/error.hpp"
-#include "spaces/text.hpp"
+#include "spaces/support/error.hpp"
+#include "spaces/support/text.hpp"
 
 namespace tb {
 namespace {

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string_view>
 
-#include "spaces/json.hpp"
+#include "spaces/definition/json.hpp"
 #include "tuner/import/gemm_row.hpp"
 
 namespace tb {

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <unordered_map>
 
-#include "spaces/json.hpp"
+#include "spaces/definition/json.hpp"
 #include "tuner/import/shape_source.hpp"
 
 namespace tb {

@@ -7,9 +7,9 @@
 #include <set>
 #include <unordered_map>
 
-#include "spaces/error.hpp"
-#include "spaces/limits.hpp"
-#include "spaces/text.hpp"
+#include "spaces/support/error.hpp"
+#include "spaces/support/limits.hpp"
+#include "spaces/support/text.hpp"
 #include "tuner/import/csv.hpp"
 #include "tuner/import/t1.hpp"
 

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "spaces/definition.hpp"
+#include "spaces/definition/definition.hpp"
 #include "tuner/search/search.hpp"
 
 namespace tb {

@@ -1,8 +1,8 @@
 // Tunebook's own shape files: a list of objects, in which a list as a value expands to each entry.
 #include <nlohmann/json.hpp>
 
-#include "spaces/error.hpp"
-#include "spaces/text.hpp"
+#include "spaces/support/error.hpp"
+#include "spaces/support/text.hpp"
 #include "tuner/import/readers.hpp"
 
 namespace tb {

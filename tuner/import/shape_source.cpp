@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "spaces/error.hpp"
-#include "spaces/limits.hpp"
-#include "spaces/text.hpp"
+#include "spaces/support/error.hpp"
+#include "spaces/support/limits.hpp"
+#include "spaces/support/text.hpp"
 #include "tuner/files.hpp"
 #include "tuner/import/readers.hpp"
 #include "tuner/import/t1.hpp"

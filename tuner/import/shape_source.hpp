@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "spaces/shape.hpp"
+#include "spaces/definition/shape.hpp"
 
 namespace tb {
 

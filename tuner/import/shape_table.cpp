@@ -3,8 +3,8 @@
 #include <filesystem>
 #include <set>
 
-#include "spaces/error.hpp"
-#include "spaces/text.hpp"
+#include "spaces/support/error.hpp"
+#include "spaces/support/text.hpp"
 #include "tuner/import/csv.hpp"
 #include "tuner/import/gemm_row.hpp"
 #include "tuner/import/moe_row.hpp"

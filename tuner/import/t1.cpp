@@ -3,10 +3,10 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "spaces/definition_reader.hpp"
-#include "spaces/error.hpp"
-#include "spaces/evaluator.hpp"
-#include "spaces/text.hpp"
+#include "spaces/definition/definition_reader.hpp"
+#include "spaces/expression/evaluator.hpp"
+#include "spaces/support/error.hpp"
+#include "spaces/support/text.hpp"
 
 namespace tb {
 namespace {

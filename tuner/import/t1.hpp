@@ -3,8 +3,8 @@
 
 #include <string_view>
 
-#include "spaces/definition.hpp"
-#include "spaces/json.hpp"
+#include "spaces/definition/definition.hpp"
+#include "spaces/definition/json.hpp"
 
 namespace tb {
 

@@ -1,7 +1,7 @@
 // Writes trials as T4, the autotuning community's results format.
 #pragma once
 
-#include "spaces/json.hpp"
+#include "spaces/definition/json.hpp"
 
 namespace tb {
 

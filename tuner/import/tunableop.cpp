@@ -3,8 +3,8 @@
 //
 //   GemmStridedBatchedTunableOp_Half_NN,nn_64_256_256_B_12_ld_64_256_64
 //   ScaledGemmTunableOp_Float8_e4m3fn_Float8_e4m3fn_BFloat16_TN,tn_4096_16_14336_ld_..._rw_1_bias_None
-#include "spaces/error.hpp"
-#include "spaces/text.hpp"
+#include "spaces/support/error.hpp"
+#include "spaces/support/text.hpp"
 #include "tuner/import/gemm_row.hpp"
 #include "tuner/import/readers.hpp"
 

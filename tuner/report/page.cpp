@@ -5,8 +5,8 @@
 #include <nlohmann/json.hpp>
 
 #include "runtime/driver/chips.hpp"
-#include "spaces/error.hpp"
-#include "spaces/text.hpp"
+#include "spaces/support/error.hpp"
+#include "spaces/support/text.hpp"
 #include "tuner/files.hpp"
 #include "tuner/report/trial_digest.hpp"
 #include "tuner/results/text_table.hpp"

@@ -3,8 +3,8 @@
 #include <nlohmann/json.hpp>
 
 #include "runtime/driver/chips.hpp"
-#include "spaces/error.hpp"
-#include "spaces/text.hpp"
+#include "spaces/support/error.hpp"
+#include "spaces/support/text.hpp"
 #include "tuner/import/csv.hpp"
 #include "tuner/results/text_table.hpp"
 

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "db/database.hpp"
-#include "spaces/json.hpp"
-#include "spaces/problem.hpp"
+#include "spaces/definition/json.hpp"
+#include "spaces/problem/problem.hpp"
 
 namespace tb {
 

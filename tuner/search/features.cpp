@@ -6,7 +6,7 @@
 #include <numeric>
 #include <set>
 
-#include "spaces/text.hpp"
+#include "spaces/support/text.hpp"
 
 namespace tb {
 namespace {

@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "spaces/space.hpp"
+#include "spaces/problem/space.hpp"
 
 namespace tb {
 

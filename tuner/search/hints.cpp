@@ -5,7 +5,7 @@
 #include <limits>
 #include <map>
 
-#include "spaces/error.hpp"
+#include "spaces/support/error.hpp"
 
 namespace tb {
 namespace {

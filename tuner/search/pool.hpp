@@ -10,7 +10,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "spaces/space.hpp"
+#include "spaces/problem/space.hpp"
 #include "tuner/search/search.hpp"
 
 namespace tb {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "spaces/error.hpp"
+#include "spaces/support/error.hpp"
 #include "tuner/search/guided.hpp"
 #include "tuner/search/pool.hpp"
 

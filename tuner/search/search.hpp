@@ -10,7 +10,7 @@
 #include <optional>
 #include <vector>
 
-#include "spaces/problem.hpp"
+#include "spaces/problem/problem.hpp"
 
 namespace tb {
 

@@ -3,8 +3,8 @@
 
 #include <string_view>
 
-#include "spaces/error.hpp"
-#include "spaces/text.hpp"
+#include "spaces/support/error.hpp"
+#include "spaces/support/text.hpp"
 #include "tuner/search/search.hpp"
 
 namespace tb {

@@ -1,9 +1,9 @@
 #include "tuner/session/candidate.hpp"
 
 #include "db/keys.hpp"
-#include "spaces/error.hpp"
-#include "spaces/hash.hpp"
-#include "spaces/space.hpp"
+#include "spaces/problem/space.hpp"
+#include "spaces/support/error.hpp"
+#include "spaces/support/hash.hpp"
 
 namespace tb {
 namespace {
@@ -66,8 +66,9 @@ bool Candidate::is_built() const {
   return refusal || compiled.wait_for(Seconds{0}) == std::future_status::ready;
 }
 
-Entrant Candidate::entrant(Ledger& ledger) const {
-  CodeRow code = ledger.read([&](const Database& database) { return database.get<CodeRow>(kernel.code); });
+Entrant Candidate::entrant(SharedDatabase& shared_database) const {
+  CodeRow code =
+      shared_database.read([&](const Database& database) { return database.get<CodeRow>(kernel.code); });
   return {op->row.json, config_row.variant, config_row.params, kernel.macros, std::move(code.object.bytes)};
 }
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "spaces/error.hpp"
-#include "spaces/text.hpp"
+#include "spaces/support/error.hpp"
+#include "spaces/support/text.hpp"
 
 namespace tb {
 namespace {
@@ -12,8 +12,8 @@ constexpr std::size_t most_log_bytes = 4000;
 
 }  // namespace
 
-CompilePool::CompilePool(const Fleet& fleet, Ledger& ledger, Stop& stop, Seconds timeout)
-    : ledger_(ledger), stop_(stop), timeout_(timeout) {
+CompilePool::CompilePool(const Fleet& fleet, SharedDatabase& shared_database, Stop& stop, Seconds timeout)
+    : shared_database_(shared_database), stop_(stop), timeout_(timeout) {
   for (const Fleet::Builder& builder : fleet.builders) {
     for (std::size_t index = 0; index < builder.workers; ++index) {
       threads_.emplace_back([this, &builder] { serve(builder); });
@@ -32,7 +32,7 @@ std::shared_future<Build> CompilePool::submit(const Source& source, const Device
                                               const Macros& macros) {
   Job job{source.code_id(model.info, macros, model.compiler), &source, &model, macros, {}};
   const bool stored =
-      ledger_.read([&](const Database& database) { return database.has<CodeRow>(job.code_id); });
+      shared_database_.read([&](const Database& database) { return database.has<CodeRow>(job.code_id); });
   const std::scoped_lock lock{mutex_};
   const auto [entry, is_new] = known_.try_emplace(job.code_id, job.result.get_future());
   if (is_new && stored) job.result.set_value({});
@@ -50,7 +50,8 @@ std::string CompilePool::harness(const DeviceModel& model) {
          first_error(build.message));
   }
   const std::string id = harness_source().code_id(model.info, {}, model.compiler);
-  return ledger_.read([&](const Database& database) { return database.get<CodeRow>(id).object.bytes; });
+  return shared_database_.read(
+      [&](const Database& database) { return database.get<CodeRow>(id).object.bytes; });
 }
 
 void CompilePool::serve(const Fleet::Builder& builder) {
@@ -101,7 +102,7 @@ Build CompilePool::build(const Host& host, Worker& worker, const Job& job) {
                     compiled.needs_driver,
                     compiled.resources,
                     {std::move(compiled.object)}};
-  ledger_.write([&](Database& database) { database.add(row); });
+  shared_database_.write([&](Database& database) { database.add(row); });
   return {};
 }
 

@@ -9,7 +9,7 @@
 #include <unordered_map>
 
 #include "tuner/session/fleet.hpp"
-#include "tuner/session/ledger.hpp"
+#include "tuner/session/shared_database.hpp"
 
 namespace tb {
 
@@ -20,7 +20,7 @@ struct Build {
 
 class CompilePool {
  public:
-  CompilePool(const Fleet& fleet, Ledger& ledger, Stop& stop, Seconds timeout);
+  CompilePool(const Fleet& fleet, SharedDatabase& shared_database, Stop& stop, Seconds timeout);
   CompilePool(const CompilePool&) = delete;
   ~CompilePool();  // requests the Stop, so that no compile is waited for
 
@@ -43,7 +43,7 @@ class CompilePool {
   void serve(const Fleet::Builder& builder);
   Build build(const Host& host, Worker& worker, const Job& job);
 
-  Ledger& ledger_;
+  SharedDatabase& shared_database_;
   Stop& stop_;
   Seconds timeout_;
   std::mutex mutex_;

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "db/rulings.hpp"
+#include "db/bans_and_pins.hpp"
 #include "tuner/search/search.hpp"
 #include "tuner/session/compile_pool.hpp"
 
@@ -23,11 +23,11 @@ struct TuneSettings {
 
 struct Context {
   const TuneSettings& settings;
-  Ledger& ledger;
+  SharedDatabase& shared_database;
   CompilePool& compilers;
   Console& console;
   Stop& stop;
-  Rulings rulings;
+  BansAndPins bans_and_pins;
   Clock::time_point deadline = Clock::time_point::max();
   std::atomic<std::size_t> trials = 0;
   std::atomic<std::size_t> failed_trials = 0;

@@ -2,7 +2,7 @@
 // config is blamed, the device must run a known-good kernel in the new worker.
 #pragma once
 
-#include "spaces/error.hpp"
+#include "spaces/support/error.hpp"
 #include "tuner/session/fleet.hpp"
 
 namespace tb {

@@ -6,8 +6,8 @@
 
 #include "db/keys.hpp"
 #include "runtime/driver/chips.hpp"
-#include "spaces/error.hpp"
-#include "spaces/text.hpp"
+#include "spaces/support/error.hpp"
+#include "spaces/support/text.hpp"
 
 namespace tb {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "spaces/hash.hpp"
+#include "spaces/support/hash.hpp"
 
 namespace tb {
 
@@ -18,7 +18,7 @@ History::History(Context& context, const Task& task, const Problem& problem, con
   const Definition& definition = task.definition();
   std::map<std::string, std::vector<TrialRow>> by_config;
   std::map<std::string, ConfigRow> configs;
-  context.ledger.read([&](const Database& database) {
+  context.shared_database.read([&](const Database& database) {
     database.scan<TrialRow>([&](TrialRow& row) { by_config[row.config].push_back(std::move(row)); },
                             "WHERE device = ? AND op = ? AND shape = ?", task.model->row.id, definition.name,
                             task.key);
@@ -31,7 +31,7 @@ History::History(Context& context, const Task& task, const Problem& problem, con
 
   for (auto& [id, rows] : by_config) {
     auto config = find_config(definition, configs[id].variant, configs[id].params);
-    if (!config || !problem.admits(*config) || context.rulings.bans(task.key, id)) continue;
+    if (!config || !problem.admits(*config) || context.bans_and_pins.bans(task.key, id)) continue;
     Candidate candidate{task, problem, *config, context.settings.must_repeat};
     auto row = std::ranges::find(rows, with_reference(candidate), &TrialRow::fingerprint);
     if (row == rows.end()) row = std::ranges::find(rows, candidate.fingerprint, &TrialRow::fingerprint);

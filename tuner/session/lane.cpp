@@ -31,7 +31,7 @@ class Visitor {
     keep_general(is_general);
     if (!visit_.ends_search) return;
     history_.winner->searched = search_id(*task_.op, *task_.model, context_.settings);
-    context_.ledger.write([&](Database& database) { database.put(*history_.winner); });
+    context_.shared_database.write([&](Database& database) { database.put(*history_.winner); });
   }
 
  private:
@@ -41,9 +41,9 @@ class Visitor {
       const bool too_large = essentials.reference.refusal || essentials.plain.refusal;
       throw ShapeFailed{too_large ? ErrorKind::out_of_memory : ErrorKind::failure, *failure};
     }
-    context_.ledger.write([&](Database& database) { essentials.store(database); });
-    StageRequest stage{task_.key, essentials.reference.entrant(context_.ledger), {}};
-    if (essentials.prepare) stage.prepare.push_back(essentials.prepare->entrant(context_.ledger));
+    context_.shared_database.write([&](Database& database) { essentials.store(database); });
+    StageRequest stage{task_.key, essentials.reference.entrant(context_.shared_database), {}};
+    if (essentials.prepare) stage.prepare.push_back(essentials.prepare->entrant(context_.shared_database));
     device_.set_stage(std::move(stage));
   }
 
@@ -70,7 +70,7 @@ class Visitor {
     if (build.status != status::ok) return {std::string{build.status}, build.message, {}};
     checked_.insert(candidate.config_row.id);
     return device_.ask(
-        TrialRequest{candidate.entrant(context_.ledger), best_us, context_.settings.must_repeat});
+        TrialRequest{candidate.entrant(context_.shared_database), best_us, context_.settings.must_repeat});
   }
 
   // `overrules` is for a config that had passed against an earlier reference.
@@ -96,7 +96,7 @@ class Visitor {
         passed && (!winner || !winner->us || (winner->at == 0 && *row.us < *winner->us && !pinned()));
     if (leads) crown(candidate, {.us = row.us, .spread = row.spread});
     const bool dethroned = !passed && overrules && winner && history_.winner_config_id == row.config;
-    context_.ledger.write([&](Database& database) {
+    context_.shared_database.write([&](Database& database) {
       database.add(candidate.config_row);
       if (built) database.add(candidate.kernel);
       database.add(row);
@@ -133,7 +133,7 @@ class Visitor {
   }
 
   [[nodiscard]] const Entry* pinned() const {
-    const auto id = context_.rulings.pinned(task_.op->row.op, task_.key);
+    const auto id = context_.bans_and_pins.pinned(task_.op->row.op, task_.key);
     const Entry* entry = id ? history_.find(*id) : nullptr;
     return entry != nullptr && entry->row.status == status::ok ? entry : nullptr;
   }
@@ -183,7 +183,7 @@ class Visitor {
       return winner;
     }
     if (winner == nullptr) return nullptr;
-    context_.ledger.write([&](Database& database) {
+    context_.shared_database.write([&](Database& database) {
       winner->candidate.store(database);
       database.put(*history_.winner);
     });
@@ -197,7 +197,8 @@ class Visitor {
     if (untuned != nullptr && std::ranges::count(entrants, untuned) == 0 && still_passes(*untuned))
       entrants.push_back(untuned);
     FinalsRequest request;
-    for (const Entry* entry : entrants) request.entrants.push_back(entry->candidate.entrant(context_.ledger));
+    for (const Entry* entry : entrants)
+      request.entrants.push_back(entry->candidate.entrant(context_.shared_database));
     const auto reply = device_.ask(std::move(request));
     if (!reply) return nullptr;
 
@@ -217,15 +218,15 @@ class Visitor {
 
   // Checks a kernel on ragged shapes, once for all the shapes that share it.
   bool serves_others(const Candidate& candidate) {
-    KernelRow row = context_.ledger.read([&](const Database& database) {
+    KernelRow row = context_.shared_database.read([&](const Database& database) {
       return database.find<KernelRow>(candidate.kernel.id).value_or(candidate.kernel);
     });
     if (row.ragged != ragged::unchecked) return row.ragged == ragged::passed;
-    const Outcome outcome = device_.ask(RaggedRequest{candidate.entrant(context_.ledger)});
+    const Outcome outcome = device_.ask(RaggedRequest{candidate.entrant(context_.shared_database)});
     if (outcome.status.empty()) return false;
     row.ragged = outcome.status == status::ok ? ragged::passed : ragged::failed;
     row.message = outcome.message;
-    context_.ledger.write([&](Database& database) {
+    context_.shared_database.write([&](Database& database) {
       database.add(candidate.config_row);
       database.put(row);
     });
@@ -242,7 +243,8 @@ class Visitor {
       if (visit_.problem.bakes_shape(candidate.config)) return false;
       if (candidate.submit(context_.compilers).build().status != status::ok || !serves_others(candidate))
         return false;
-      context_.ledger.write([&](Database& database) { store_fallback(database, candidate, role::general); });
+      context_.shared_database.write(
+          [&](Database& database) { store_fallback(database, candidate, role::general); });
       return true;
     };
     for (const auto& list : visit_.generals) std::ranges::find_if(list, keep);

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "spaces/error.hpp"
-#include "spaces/json.hpp"
+#include "spaces/definition/json.hpp"
+#include "spaces/support/error.hpp"
 #include "tuner/session/history.hpp"
 
 namespace tb {
@@ -15,7 +15,8 @@ constexpr int window = 100;  // of points on each side, so that the work does no
 
 }  // namespace
 
-Precedents::Precedents(Ledger& ledger, const std::deque<Operator>& operators) : ledger_(ledger) {
+Precedents::Precedents(SharedDatabase& shared_database, const std::deque<Operator>& operators)
+    : shared_database_(shared_database) {
   for (const Operator& op : operators) {
     const auto note = [&](const WinnerRow& winner) {
       try {
@@ -23,7 +24,7 @@ Precedents::Precedents(Ledger& ledger, const std::deque<Operator>& operators) : 
       } catch (const Error&) {  // NOLINT(bugprone-empty-catch): an earlier edition's shape teaches nothing
       }
     };
-    ledger.read([&](const Database& database) {
+    shared_database.read([&](const Database& database) {
       database.scan<WinnerRow>(note, "WHERE op = ? AND us NOT NULL", op.row.op);
     });
   }
@@ -68,7 +69,7 @@ Precedent Precedents::load(const Task& task, const Point& point) {
   Precedent precedent{
       .shape = {{point.reversed_dims.rbegin(), point.reversed_dims.rend()}, task.shape.options}};
   const std::string key = shape_key(definition, precedent.shape);
-  ledger_.read([&](const Database& database) {
+  shared_database_.read([&](const Database& database) {
     precedent.device = parse_device_json(database.get<DeviceRow>(point.device).facts);
     std::set<std::string> seen;
     const auto take = [&](const std::string& id, std::optional<double> us) {

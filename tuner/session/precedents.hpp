@@ -13,7 +13,7 @@ namespace tb {
 class Precedents {
  public:
   // Starts with the shapes that have a winner in the database.
-  Precedents(Ledger& ledger, const std::deque<Operator>& operators);
+  Precedents(SharedDatabase& shared_database, const std::deque<Operator>& operators);
 
   void add(const Task& task);
 
@@ -30,7 +30,7 @@ class Precedents {
   void insert(const Definition& definition, const Shape& shape, const std::string& device);
   Precedent load(const Task& task, const Point& point);
 
-  Ledger& ledger_;
+  SharedDatabase& shared_database_;
   std::mutex mutex_;
   std::map<std::pair<std::string, std::string>, std::set<Point>> points_;  // by operator and options
   std::map<std::string, std::optional<Config>> configs_;                   // by id

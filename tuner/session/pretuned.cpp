@@ -5,9 +5,9 @@
 #include <cstdlib>
 #include <nlohmann/json.hpp>
 
-#include "spaces/error.hpp"
-#include "spaces/json.hpp"
-#include "spaces/text.hpp"
+#include "spaces/definition/json.hpp"
+#include "spaces/support/error.hpp"
+#include "spaces/support/text.hpp"
 #include "tuner/files.hpp"
 
 namespace tb {

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "db/contents.hpp"
-#include "spaces/problem.hpp"
+#include "spaces/problem/problem.hpp"
 
 namespace tb {
 

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "spaces/error.hpp"
+#include "spaces/support/error.hpp"
 #include "tuner/session/history.hpp"
 #include "tuner/session/untried.hpp"
 
@@ -32,7 +32,7 @@ std::vector<Config> contest_at(const Problem& problem, const Config& below, cons
 }  // namespace
 
 std::vector<Task> bisect_range(const TaskRange& range, const std::vector<const Task*>& points,
-                               Ledger& ledger) {
+                               SharedDatabase& shared_database) {
   const Task& first = range.first;
   std::map<std::int64_t, std::optional<Config>> winners;
   for (const Task* point : points) {
@@ -42,7 +42,7 @@ std::vector<Task> bisect_range(const TaskRange& range, const std::vector<const T
     Shape shape = first.shape;
     shape.dims[range.dim] = value;
     if (canonical(first.definition(), std::move(shape)) != point->shape) continue;
-    winners[value] = ledger.read([&](const Database& database) -> std::optional<Config> {
+    winners[value] = shared_database.read([&](const Database& database) -> std::optional<Config> {
       const auto winner = database.find<WinnerRow>(first.model->row.id, first.op->row.op, point->key);
       return winner
                  ? stored_config(database, first.definition(), database.get<KernelRow>(winner->kernel).config)

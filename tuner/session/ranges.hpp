@@ -1,7 +1,7 @@
 // Finds where the winner changes inside a range of one dim, by bisection between tuned points.
 #pragma once
 
-#include "tuner/session/ledger.hpp"
+#include "tuner/session/shared_database.hpp"
 #include "tuner/session/task.hpp"
 
 namespace tb {
@@ -10,6 +10,6 @@ namespace tb {
 // promises a better config, down to a sixteenth of the dim.
 // `points` are all the tasks so far. Empty when every boundary is found.
 std::vector<Task> bisect_range(const TaskRange& range, const std::vector<const Task*>& points,
-                               Ledger& ledger);
+                               SharedDatabase& shared_database);
 
 }  // namespace tb

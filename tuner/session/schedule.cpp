@@ -24,7 +24,7 @@ void Schedule::add(std::vector<Task> tasks) {
       option_sets;  // the cheapest shape of each picks its fallbacks
   std::map<const Operator*, std::string> search_ids;
   std::ranges::stable_sort(tasks, {}, &Task::work_us);
-  context_.ledger.write([&](Database& database) {
+  context_.shared_database.write([&](Database& database) {
     for (Task& each : tasks) {
       Standing& standing = standings_.emplace_back(Standing{.task = std::move(each)});
       const Task& task = standing.task;

@@ -7,7 +7,7 @@
 #include <list>
 #include <queue>
 
-#include "spaces/error.hpp"
+#include "spaces/support/error.hpp"
 #include "tuner/session/visit.hpp"
 
 namespace tb {

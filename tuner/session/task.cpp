@@ -4,8 +4,8 @@
 #include <bit>
 
 #include "db/keys.hpp"
-#include "spaces/error.hpp"
-#include "spaces/text.hpp"
+#include "spaces/support/error.hpp"
+#include "spaces/support/text.hpp"
 
 namespace tb {
 namespace {

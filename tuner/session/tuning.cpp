@@ -73,7 +73,7 @@ void run_team(Context& context, Team& team) {
       if (context.stop.requested() || context.out_of_time()) break;
       std::vector<const Task*> points;
       for (const auto& standing : team.schedule->standings()) points.push_back(&standing.task);
-      std::vector<Task> midpoints = bisect_range(range, points, context.ledger);
+      std::vector<Task> midpoints = bisect_range(range, points, context.shared_database);
       more = more || !midpoints.empty();
       team.schedule->add(std::move(midpoints));
     }
@@ -129,8 +129,8 @@ void watch(Context& context, std::deque<Team>& teams) {
 
 }  // namespace
 
-void enrol(const Workload& workload, const Fleet& fleet, Ledger& ledger, Console& console) {
-  ledger.write([&](Database& database) {
+void enrol(const Workload& workload, const Fleet& fleet, SharedDatabase& shared_database, Console& console) {
+  shared_database.write([&](Database& database) {
     for (const DeviceModel& model : fleet.models) database.put(model.row);
     for (const Operator& op : workload.operators()) {
       const auto others = database.all<DefinitionRow>(
@@ -155,11 +155,11 @@ void enrol(const Workload& workload, const Fleet& fleet, Ledger& ledger, Console
 TuningOutcome tune(const Workload& workload, std::vector<Workload::Tasks> work, const Fleet& fleet,
                    const TuneSettings& settings, Database& database, Stop& stop, Console& console,
                    Clock::time_point started) {
-  Ledger ledger{database};
-  enrol(workload, fleet, ledger, console);
-  Precedents precedents{ledger, workload.operators()};
-  CompilePool compilers{fleet, ledger, stop, compile_timeout(settings)};
-  Context context{settings, ledger, compilers, console, stop, Rulings{database.all<RuleRow>()}};
+  SharedDatabase shared_database{database};
+  enrol(workload, fleet, shared_database, console);
+  Precedents precedents{shared_database, workload.operators()};
+  CompilePool compilers{fleet, shared_database, stop, compile_timeout(settings)};
+  Context context{settings, shared_database, compilers, console, stop, BansAndPins{database.all<RuleRow>()}};
   if (settings.budget)
     context.deadline = started + std::chrono::duration_cast<Clock::duration>(*settings.budget);
 

@@ -1,7 +1,7 @@
 // A tuning run from start to end: one thread for each device, fed by a Schedule for each model of device.
 #pragma once
 
-#include "spaces/error.hpp"
+#include "spaces/support/error.hpp"
 #include "tuner/session/context.hpp"
 #include "tuner/session/task.hpp"
 
@@ -27,6 +27,6 @@ TuningOutcome tune(const Workload& workload, std::vector<Workload::Tasks> work, 
 
 // Stores the run's operators and models of device. Winners of an operator with the same name and other
 // arguments could not be told from the new ones, so they are dropped, with a note.
-void enrol(const Workload& workload, const Fleet& fleet, Ledger& ledger, Console& console);
+void enrol(const Workload& workload, const Fleet& fleet, SharedDatabase& shared_database, Console& console);
 
 }  // namespace tb

@@ -1,6 +1,6 @@
 #include "tuner/session/untimed.hpp"
 
-#include "spaces/error.hpp"
+#include "spaces/support/error.hpp"
 #include "tuner/session/pretuned.hpp"
 #include "tuner/session/tuning.hpp"
 #include "tuner/session/untried.hpp"
@@ -25,7 +25,7 @@ const Candidate* first_that_builds(std::vector<Candidate>& candidates, CompilePo
   return nullptr;
 }
 
-void store(Pending& pending, Ledger& ledger, CompilePool& compilers, Console& console) {
+void store(Pending& pending, SharedDatabase& shared_database, CompilePool& compilers, Console& console) {
   const Task& task = *pending.task;
   if (const auto failure = pending.essentials.failure())
     fail(ErrorKind::failure, "{}: {}", task.label(), *failure);
@@ -36,7 +36,7 @@ void store(Pending& pending, Ledger& ledger, CompilePool& compilers, Console& co
   for (auto& list : pending.generals) {
     if (const Candidate* general = first_that_builds(list, compilers, console)) generals.push_back(general);
   }
-  ledger.write([&](Database& database) {
+  shared_database.write([&](Database& database) {
     pending.essentials.store(database);
     for (const Candidate* general : generals) store_fallback(database, *general, role::general);
     winner->store(database);
@@ -50,11 +50,11 @@ void store(Pending& pending, Ledger& ledger, CompilePool& compilers, Console& co
 
 void compile_untimed(const Workload& workload, const std::vector<Task>& tasks, const Fleet& fleet,
                      Database& database, Stop& stop, Console& console) {
-  Ledger ledger{database};
-  const Rulings rulings{database.all<RuleRow>()};
-  CompilePool compilers{fleet, ledger, stop, compile_timeout({})};
+  SharedDatabase shared_database{database};
+  const BansAndPins bans_and_pins{database.all<RuleRow>()};
+  CompilePool compilers{fleet, shared_database, stop, compile_timeout({})};
   compilers.harness(fleet.models.front());  // one clear error if the compiler does not know the target
-  enrol(workload, fleet, ledger, console);
+  enrol(workload, fleet, shared_database, console);
 
   constexpr std::size_t most_tries = 4;
   constexpr std::size_t most_ahead = 256;
@@ -67,17 +67,17 @@ void compile_untimed(const Workload& workload, const std::vector<Task>& tasks, c
       const bool is_first =
           option_sets.emplace(task.op, options_key(task.definition(), task.shape.options)).second;
       const SearchState state{.first = pretuned_configs(problem),
-                              .allow = unbanned(task.definition(), task.key, rulings)};
+                              .allow = unbanned(task.definition(), task.key, bans_and_pins)};
       auto choices = propose(problem, state, most_tries).configs;
       ahead.push_back({&task,
                        Essentials{task, problem, compilers},
                        standing_by(task, problem, std::move(choices), compilers),
                        {}});
-      if (is_first) ahead.back().generals = general_candidates(task, problem, rulings, compilers);
+      if (is_first) ahead.back().generals = general_candidates(task, problem, bans_and_pins, compilers);
     }
     if (stop.requested()) throw Stopped{};
     console.progress(fmt::format("{}/{} shapes are compiled", done, tasks.size()));
-    store(ahead.front(), ledger, compilers, console);
+    store(ahead.front(), shared_database, compilers, console);
   }
 }
 

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "db/keys.hpp"
-#include "spaces/error.hpp"
+#include "spaces/support/error.hpp"
 #include "tuner/search/search.hpp"
 #include "tuner/trial/probes.hpp"
 
@@ -22,10 +22,10 @@ bool needs_workspace(const Problem& problem, const Config& config) {
 }  // namespace
 
 std::function<bool(const Config&)> unbanned(const Definition& definition, const std::string& shape,
-                                            const Rulings& rulings) {
-  if (rulings.rows().empty()) return {};
-  return [&definition, shape, &rulings](const Config& config) {
-    return !rulings.bans(shape, config_id(definition, config));
+                                            const BansAndPins& bans_and_pins) {
+  if (bans_and_pins.rows().empty()) return {};
+  return [&definition, shape, &bans_and_pins](const Config& config) {
+    return !bans_and_pins.bans(shape, config_id(definition, config));
   };
 }
 
@@ -44,8 +44,9 @@ std::vector<Candidate> standing_by(const Task& task, const Problem& problem, std
 }
 
 std::vector<std::vector<Candidate>> general_candidates(const Task& task, const Problem& problem,
-                                                       const Rulings& rulings, CompilePool& compilers) {
-  const auto allow = unbanned(problem.definition(), "", rulings);
+                                                       const BansAndPins& bans_and_pins,
+                                                       CompilePool& compilers) {
+  const auto allow = unbanned(problem.definition(), "", bans_and_pins);
   constexpr std::size_t most_tries = 3;
   constexpr std::int64_t large = 1024;
   const auto best_for = [&](const Problem& other, bool may_need_workspace = true) {

@@ -3,14 +3,14 @@
 
 #include <functional>
 
-#include "db/rulings.hpp"
+#include "db/bans_and_pins.hpp"
 #include "tuner/session/candidate.hpp"
 
 namespace tb {
 
 // A filter for the search; empty where there are no rules.
 std::function<bool(const Config&)> unbanned(const Definition& definition, const std::string& shape,
-                                            const Rulings& rulings);
+                                            const BansAndPins& bans_and_pins);
 
 // The most promising configs, with nothing measured.
 std::vector<Config> most_promising(const Problem& problem, std::size_t count,
@@ -21,7 +21,8 @@ std::vector<Config> most_promising(const Problem& problem, std::size_t count,
 // are added where those would be slow: for aligned calls with one token or many, and for a caller with no
 // workspace.
 std::vector<std::vector<Candidate>> general_candidates(const Task& task, const Problem& problem,
-                                                       const Rulings& rulings, CompilePool& compilers);
+                                                       const BansAndPins& bans_and_pins,
+                                                       CompilePool& compilers);
 
 // Only the first is compiled ahead; the others stand by in case it fails.
 std::vector<Candidate> standing_by(const Task& task, const Problem& problem, std::vector<Config> configs,

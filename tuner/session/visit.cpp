@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "spaces/hash.hpp"
+#include "spaces/support/hash.hpp"
 #include "tuner/session/pretuned.hpp"
 #include "tuner/session/untried.hpp"
 
@@ -15,8 +15,8 @@ std::vector<Config> first_configs(Context& context, Visit& visit,
                                   const std::function<bool(const Config&)>& allow) {
   const Task& task = *visit.task;
   std::vector<Config> first;
-  if (const auto pinned = context.rulings.pinned(task.definition().name, task.key)) {
-    const auto config = context.ledger.read(
+  if (const auto pinned = context.bans_and_pins.pinned(task.definition().name, task.key)) {
+    const auto config = context.shared_database.read(
         [&](const Database& database) { return stored_config(database, task.definition(), *pinned); });
     if (config) first.push_back(*config);
   }
@@ -58,7 +58,7 @@ Proposal propose_next(Context& context, Precedents& precedents, Visit& visit, st
   const Task& task = *visit.task;
   SearchState state{.strategy = settings.strategy,
                     .seed = hash_bytes(task.key, settings.seed),
-                    .allow = unbanned(task.definition(), task.key, context.rulings)};
+                    .allow = unbanned(task.definition(), task.key, context.bans_and_pins)};
   if (auto contest = propose_contest(visit, state.allow)) return std::move(*contest);
   state.first = first_configs(context, visit, state.allow);
   if (count == 0) return {};
@@ -103,7 +103,7 @@ Visit plan_visit(Context& context, Precedents& precedents, const Task& task, con
       definition.plain == definition.reference && definition.variants[definition.plain].params.empty();
   const std::string plain = has_one_plain ? config_id(definition, {definition.plain}) : "";
   if (proposal.configs.empty() && allowed > 0 && task.contest.empty() && has_one_plain &&
-      visit.history.find(plain) == nullptr && !context.rulings.bans(task.key, plain)) {
+      visit.history.find(plain) == nullptr && !context.bans_and_pins.bans(task.key, plain)) {
     proposal.configs.push_back({definition.plain});
   }
   for (Config& config : proposal.configs) {
@@ -114,7 +114,7 @@ Visit plan_visit(Context& context, Precedents& precedents, const Task& task, con
   visit.is_last = visit.batch.empty() || visit.batch.size() >= allowed;
   visit.ends_search = visit.batch.empty() && allowed > 0 && task.contest.empty();
   if (plan.with_general)
-    visit.generals = general_candidates(task, problem, context.rulings, context.compilers);
+    visit.generals = general_candidates(task, problem, context.bans_and_pins, context.compilers);
   return visit;
 }
 

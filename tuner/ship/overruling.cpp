@@ -2,7 +2,7 @@
 
 #include <limits>
 
-#include "db/rulings.hpp"
+#include "db/bans_and_pins.hpp"
 
 namespace tb {
 namespace {
@@ -37,19 +37,19 @@ void promote(Database& database, const WinnerRow& old, const TrialRow& trial) {
 }  // namespace
 
 Overruled enforce_rules(Database& database) {
-  const Rulings rulings{database.all<RuleRow>()};
+  const BansAndPins bans_and_pins{database.all<RuleRow>()};
   Overruled overruled;
-  if (rulings.rows().empty()) return overruled;
+  if (bans_and_pins.rows().empty()) return overruled;
   for (WinnerRow& winner : database.all<WinnerRow>()) {
     const std::string config = database.get<KernelRow>(winner.kernel).config;
-    const auto pinned = rulings.pinned(winner.op, winner.shape);
-    const bool banned = rulings.bans(winner.shape, config);
+    const auto pinned = bans_and_pins.pinned(winner.op, winner.shape);
+    const bool banned = bans_and_pins.bans(winner.shape, config);
     if (!banned && pinned.value_or(config) == config) continue;
     auto next = best_trial(database, winner, [&](const std::string& id) { return id == pinned; });
     overruled.waiting += pinned && !next ? 1 : 0;
     if (!next && banned)
       next = best_trial(database, winner,
-                        [&](const std::string& id) { return !rulings.bans(winner.shape, id); });
+                        [&](const std::string& id) { return !bans_and_pins.bans(winner.shape, id); });
     if (next) {
       promote(database, winner, *next);
       ++overruled.replaced;
@@ -66,7 +66,7 @@ Overruled enforce_rules(Database& database) {
 }
 
 Overruled add_rule(Database& database, const RuleRow& rule) {
-  const Rulings before{database.all<RuleRow>()};
+  const BansAndPins before{database.all<RuleRow>()};
   database.put(rule);
   auto ruled_since = std::numeric_limits<std::int64_t>::max();
   for (const RuleRow& earlier : before.rows()) {

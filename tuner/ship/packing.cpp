@@ -3,9 +3,9 @@
 #include <cmath>
 
 #include "db/contents.hpp"
-#include "spaces/definition.hpp"
-#include "spaces/error.hpp"
-#include "tuner/session/ledger.hpp"
+#include "spaces/definition/definition.hpp"
+#include "spaces/support/error.hpp"
+#include "tuner/session/shared_database.hpp"
 #include "tuner/ship/overruling.hpp"
 
 namespace tb {
@@ -27,7 +27,7 @@ std::string canonical_image(const Database& rows) {
 class Precedence {
  public:
   explicit Precedence(const Database& merged) : merged_(merged) {}
-  void use(Rulings rulings) { rulings_ = std::move(rulings); }
+  void use(BansAndPins bans_and_pins) { bans_and_pins_ = std::move(bans_and_pins); }
 
   int operator()(const auto& /*row*/) const { return 0; }
   double operator()(const ShapeRow& row) const { return -row.calls; }
@@ -38,13 +38,14 @@ class Precedence {
   }
   auto operator()(const WinnerRow& row) const {
     const std::string config = merged_.get<KernelRow>(row.kernel).config;
-    return std::tuple{rulings_.bans(row.shape, config), rulings_.pinned(row.op, row.shape) != config,
-                      row.at == 0, row.us.value_or(HUGE_VAL)};
+    return std::tuple{bans_and_pins_.bans(row.shape, config),
+                      bans_and_pins_.pinned(row.op, row.shape) != config, row.at == 0,
+                      row.us.value_or(HUGE_VAL)};
   }
 
  private:
   const Database& merged_;
-  Rulings rulings_;
+  BansAndPins bans_and_pins_;
 };
 
 template <class Row>
@@ -127,7 +128,7 @@ std::string merge(const std::vector<std::string>& paths) {
       });
     });
   }
-  precedence.use(Rulings{merged.all<RuleRow>()});
+  precedence.use(BansAndPins{merged.all<RuleRow>()});
   for (const WinnerRow& winner : winners) merge_row(merged, winner, precedence);
   enforce_rules(merged);
   transaction.commit();

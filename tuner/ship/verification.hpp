@@ -1,7 +1,7 @@
 // Runs a database's own code objects against its own reference, on a device of this machine.
 #pragma once
 
-#include "runtime/catalog.hpp"
+#include "runtime/select/catalog.hpp"
 #include "tuner/session/device_worker.hpp"
 
 namespace tb {

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "runtime/element.hpp"
-#include "runtime/rank_group.hpp"
-#include "spaces/error.hpp"
-#include "spaces/hash.hpp"
+#include "runtime/launch/element.hpp"
+#include "runtime/launch/rank_group.hpp"
+#include "spaces/support/error.hpp"
+#include "spaces/support/hash.hpp"
 
 namespace tb {
 namespace {

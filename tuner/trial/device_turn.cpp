@@ -6,7 +6,7 @@
 #include <chrono>
 #include <thread>
 
-#include "spaces/error.hpp"
+#include "spaces/support/error.hpp"
 
 namespace tb {
 namespace {

@@ -5,7 +5,7 @@
 #include <functional>
 #include <string>
 
-#include "spaces/descriptor.hpp"
+#include "spaces/support/descriptor.hpp"
 
 namespace tb {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "runtime/rank_group.hpp"
-#include "spaces/error.hpp"
+#include "runtime/launch/rank_group.hpp"
+#include "spaces/support/error.hpp"
 
 namespace tb {
 namespace {

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "kernels/harness/tally.h"
-#include "runtime/plan.hpp"
-#include "spaces/problem.hpp"
+#include "runtime/launch/plan.hpp"
+#include "spaces/problem/problem.hpp"
 
 namespace tb {
 

@@ -6,7 +6,7 @@
 #include <numeric>
 #include <thread>
 
-#include "spaces/error.hpp"
+#include "spaces/support/error.hpp"
 
 namespace tb {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <set>
 
-#include "runtime/element.hpp"
-#include "spaces/error.hpp"
+#include "runtime/launch/element.hpp"
+#include "spaces/support/error.hpp"
 #include "tuner/trial/bench.hpp"
 
 namespace tb {

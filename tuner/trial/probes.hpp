@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "spaces/problem.hpp"
+#include "spaces/problem/problem.hpp"
 
 namespace tb {
 

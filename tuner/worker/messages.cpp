@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "spaces/json.hpp"
+#include "spaces/definition/json.hpp"
 
 namespace tb {
 

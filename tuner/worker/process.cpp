@@ -6,7 +6,7 @@
 
 #include <csignal>
 
-#include "spaces/error.hpp"
+#include "spaces/support/error.hpp"
 
 namespace tb {
 

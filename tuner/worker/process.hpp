@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "spaces/descriptor.hpp"
+#include "spaces/support/descriptor.hpp"
 
 namespace tb {
 

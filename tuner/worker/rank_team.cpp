@@ -34,7 +34,7 @@ RankTeam::RankTeam(Backend backend, std::vector<int> devices, std::string_view h
   on_every_rank([&](std::size_t index) {
     Rank& rank = ranks_[index];
     rank.group->connect(tickets);
-    rank.referee = std::make_unique<Referee>(
+    rank.runner = std::make_unique<TrialRunner>(
         *rank.device, harness_code,
         Company{rank.group.get(), [this](const auto& values) { return meet(values); }});
   });
@@ -43,7 +43,7 @@ RankTeam::RankTeam(Backend backend, std::vector<int> devices, std::string_view h
 RankTeam::~RankTeam() {
   try {
     on_every_rank([&](std::size_t index) {
-      ranks_[index].referee.reset();
+      ranks_[index].runner.reset();
       ranks_[index].group.reset();
     });
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a broken device frees nothing

@@ -1,12 +1,12 @@
-// Judges a collective: one Referee for each rank, each on a thread of its own. They meet before every timed
-// launch and share the slowest rank's times after it, so all take the same decisions and stay in step.
+// Judges a collective: one TrialRunner for each rank, each on a thread of its own. They meet before every
+// timed launch and share the slowest rank's times after it, so all take the same decisions and stay in step.
 #pragma once
 
 #include <condition_variable>
 #include <mutex>
 
-#include "runtime/rank_group.hpp"
-#include "tuner/worker/referee.hpp"
+#include "runtime/launch/rank_group.hpp"
+#include "tuner/worker/trial_runner.hpp"
 
 namespace tb {
 
@@ -23,10 +23,11 @@ class RankTeam {
 
   // The first rank's failure, or else rank 0's reply.
   template <class Request>
-  typename Request::Reply judge(const Request& request, const Referee::Progress& progress) {
+  typename Request::Reply judge(const Request& request, const TrialRunner::Progress& progress) {
     std::vector<std::optional<typename Request::Reply>> replies(ranks_.size());
     on_every_rank([&](std::size_t rank) {
-      replies[rank] = ranks_[rank].referee->judge(request, rank == 0 ? progress : Referee::Progress{[] {}});
+      replies[rank] =
+          ranks_[rank].runner->judge(request, rank == 0 ? progress : TrialRunner::Progress{[] {}});
     });
     if constexpr (std::is_same_v<typename Request::Reply, Outcome>) {
       for (std::size_t rank = 0; rank < replies.size(); ++rank) {
@@ -41,7 +42,7 @@ class RankTeam {
   struct Rank {
     Device* device = nullptr;
     std::unique_ptr<RankGroup> group;
-    std::unique_ptr<Referee> referee;
+    std::unique_ptr<TrialRunner> runner;
   };
 
   // Throws the first rank's exception.

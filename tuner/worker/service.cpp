@@ -6,7 +6,7 @@
 #include <set>
 
 #include "runtime/driver/cpu_facts.hpp"
-#include "spaces/error.hpp"
+#include "spaces/support/error.hpp"
 #include "tuner/trial/device_turn.hpp"
 #include "tuner/worker/rank_team.hpp"
 
@@ -46,11 +46,11 @@ class Server {
     address_ = device_address(request.backend, request.index);
     const DeviceTurn turn{address_, progress};
     team_.reset();
-    referee_.reset();
+    runner_.reset();
     opened_ = request;
     Device& device = open_device(request.backend, request.index);
-    referee_ = std::make_unique<Referee>(device, request.harness);
-    return {device.driver_version(), request.look_for_load ? referee_->look_for_other_load() : ""};
+    runner_ = std::make_unique<TrialRunner>(device, request.harness);
+    return {device.driver_version(), request.look_for_load ? runner_->look_for_other_load() : ""};
   }
 
   Done serve(const StageRequest& request, const Progress& progress) {
@@ -86,7 +86,7 @@ class Server {
       addresses.insert(device_address(opened_.backend, index));
     std::deque<DeviceTurn> turns;
     for (const std::string& address : addresses) turns.emplace_back(address, progress);
-    return team_ ? team_->judge(request, progress) : referee_->judge(request, progress);
+    return team_ ? team_->judge(request, progress) : runner_->judge(request, progress);
   }
 
   Compiler& compiler(Backend backend) {
@@ -98,7 +98,7 @@ class Server {
   std::map<Backend, std::unique_ptr<Compiler>> compilers_;
   std::string address_;
   OpenRequest opened_;
-  std::unique_ptr<Referee> referee_;
+  std::unique_ptr<TrialRunner> runner_;
   std::unique_ptr<RankTeam> team_;  // while a collective is staged
 };
 

@@ -4,7 +4,7 @@
 #include <atomic>
 #include <chrono>
 
-#include "spaces/descriptor.hpp"
+#include "spaces/support/descriptor.hpp"
 
 namespace tb {
 

@@ -13,7 +13,7 @@
 #include <cstring>
 #include <filesystem>
 
-#include "spaces/error.hpp"
+#include "spaces/support/error.hpp"
 #include "tuner/worker/channel.hpp"
 #include "tuner/worker/process.hpp"
 

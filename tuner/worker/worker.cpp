@@ -3,7 +3,7 @@
 #include <poll.h>
 #include <sys/socket.h>
 
-#include "spaces/error.hpp"
+#include "spaces/support/error.hpp"
 #include "tuner/worker/process.hpp"
 
 namespace tb {

@@ -5,8 +5,8 @@
 
 #include <set>
 
-#include "spaces/error.hpp"
-#include "spaces/space.hpp"
+#include "spaces/problem/space.hpp"
+#include "spaces/support/error.hpp"
 #include "tests/amd/emulated/standin.hpp"
 #include "tests/kernels/support/gemm_cases.hpp"
 

@@ -5,7 +5,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "spaces/text.hpp"
+#include "spaces/support/text.hpp"
 #include "tests/kernels/support/programs.hpp"
 #include "tests/kernels/support/rig.hpp"
 #include "tuner/files.hpp"

@@ -3,7 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "runtime/driver/gpu_api.hpp"
-#include "spaces/error.hpp"
+#include "spaces/support/error.hpp"
 #include "tests/amd/rocm/rocm.hpp"
 
 namespace tb::test {

@@ -6,7 +6,7 @@
 
 #include "runtime/driver/amd_code_object.hpp"
 #include "runtime/driver/chips.hpp"
-#include "spaces/error.hpp"
+#include "spaces/support/error.hpp"
 #include "tests/amd/rocm/rocm.hpp"
 #include "tests/kernels/support/gemm_on_gpu.hpp"
 

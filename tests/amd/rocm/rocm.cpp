@@ -3,7 +3,7 @@
 #include <sstream>
 
 #include "runtime/driver/library.hpp"
-#include "spaces/error.hpp"
+#include "spaces/support/error.hpp"
 #include "tests/kernels/support/programs.hpp"
 #include "tests/kernels/support/rig.hpp"
 #include "tuner/files.hpp"

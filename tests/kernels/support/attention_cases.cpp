@@ -2,8 +2,8 @@
 
 #include <bit>
 
-#include "spaces/error.hpp"
-#include "spaces/text.hpp"
+#include "spaces/support/error.hpp"
+#include "spaces/support/text.hpp"
 #include "tests/kernels/support/attention_float64.hpp"
 #include "tests/kernels/support/row_cases.hpp"
 

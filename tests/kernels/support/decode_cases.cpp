@@ -3,8 +3,8 @@
 #include <cmath>
 #include <numeric>
 
-#include "spaces/error.hpp"
-#include "spaces/text.hpp"
+#include "spaces/support/error.hpp"
+#include "spaces/support/text.hpp"
 
 namespace tb::test {
 namespace {

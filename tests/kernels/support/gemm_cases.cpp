@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "spaces/error.hpp"
+#include "spaces/support/error.hpp"
 
 namespace tb::test {
 namespace {
@@ -81,7 +81,7 @@ class Float64Gemm {
     return values;
   }
 
-  // The layout is the table in kernels/gemm/int4_layout.h, read from nibbles to weights.
+  // The layout is the table in kernels/primitives/int4_layout.h, read from nibbles to weights.
   [[nodiscard]] std::vector<double> dequantized(const std::vector<double>& nibbles, std::int64_t entry,
                                                 std::int64_t row) const {
     constexpr std::array first_word{0, 8, 16, 24, 1, 9, 17, 25};

@@ -1,6 +1,6 @@
 #include "tests/kernels/support/gemm_on_gpu.hpp"
 
-#include "spaces/hash.hpp"
+#include "spaces/support/hash.hpp"
 
 namespace tb::test {
 namespace {

@@ -1,6 +1,6 @@
 #include "tests/kernels/support/moe_cases.hpp"
 
-#include "spaces/error.hpp"
+#include "spaces/support/error.hpp"
 #include "tests/kernels/support/moe_float64.hpp"
 
 namespace tb::test {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "spaces/descriptor.hpp"
+#include "spaces/support/descriptor.hpp"
 
 namespace tb::test {
 

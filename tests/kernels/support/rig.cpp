@@ -5,10 +5,10 @@
 #include <cstring>
 
 #include "runtime/driver/library.hpp"
-#include "runtime/element.hpp"
-#include "spaces/error.hpp"
-#include "spaces/space.hpp"
-#include "spaces/text.hpp"
+#include "runtime/launch/element.hpp"
+#include "spaces/problem/space.hpp"
+#include "spaces/support/error.hpp"
+#include "spaces/support/text.hpp"
 
 namespace tb::test {
 namespace {

@@ -3,8 +3,8 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "spaces/error.hpp"
-#include "spaces/json.hpp"
+#include "spaces/definition/json.hpp"
+#include "spaces/support/error.hpp"
 
 namespace tb::test {
 

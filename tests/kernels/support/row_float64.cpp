@@ -6,7 +6,7 @@
 #include <functional>
 #include <numbers>
 
-#include "spaces/text.hpp"
+#include "spaces/support/text.hpp"
 
 namespace tb::test {
 namespace {

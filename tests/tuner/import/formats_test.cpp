@@ -1,6 +1,6 @@
 #include <fstream>
 
-#include "spaces/space.hpp"
+#include "spaces/problem/space.hpp"
 #include "tests/support/inputs.hpp"
 #include "tuner/files.hpp"
 #include "tuner/import/csv.hpp"

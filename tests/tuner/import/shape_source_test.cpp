@@ -1,6 +1,6 @@
 #include <map>
 
-#include "spaces/text.hpp"
+#include "spaces/support/text.hpp"
 #include "tests/spaces/every_key.hpp"
 #include "tuner/import/readers.hpp"
 

@@ -1,8 +1,8 @@
 #include <regex>
 
 #include "runtime/driver/chips.hpp"
-#include "spaces/error.hpp"
-#include "spaces/json.hpp"
+#include "spaces/definition/json.hpp"
+#include "spaces/support/error.hpp"
 #include "tests/support/toy.hpp"
 #include "tuner/import/operator_source.hpp"
 #include "tuner/report/page.hpp"

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <set>
 
-#include "spaces/space.hpp"
+#include "spaces/problem/space.hpp"
 #include "tests/spaces/every_key.hpp"
 #include "tuner/search/replay.hpp"
 

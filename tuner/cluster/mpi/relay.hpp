@@ -11,7 +11,7 @@
 #include <map>
 #include <string>
 
-#include "spaces/descriptor.hpp"
+#include "spaces/support/descriptor.hpp"
 
 namespace tb {
 

@@ -1,0 +1,184 @@
+// From a call to its plan. operator_launch.cpp has what happens on every launch.
+#include "runtime/launch/bound_operator.hpp"
+
+#include <algorithm>
+
+#include "runtime/launch/element.hpp"
+#include "runtime/launch/rank_group.hpp"
+#include "spaces/support/error.hpp"
+#include "spaces/support/text.hpp"
+
+namespace tb {
+namespace {
+
+std::atomic<std::uint64_t> operators_made = 0;
+
+}  // namespace
+
+BoundOperator::BoundOperator(std::shared_ptr<OpenBook> book, Spec spec)
+    : book_(std::move(book)),
+      spec_(std::move(spec)),
+      backend_(spec_.backend ? *spec_.backend : book_->default_backend()),
+      id_(++operators_made),
+      options_(parse_settings(spec_.options)) {
+  for (const auto name : split(spec_.dims, ", ")) dim_names_.emplace_back(name);
+  const auto& definitions = book_->catalog().contents().definitions;
+  if (std::ranges::none_of(definitions, [&](const auto& each) { return each.second.op == spec_.name; }))
+    return;
+
+  interface_ = &book_->catalog().interface(spec_.name);
+  make_options(*interface_, options_, DeviceInfo{}.fp8());
+  if (dim_names_.empty()) dim_names_ = names_of(interface_->dims);
+  for (const std::string& name : dim_names_) {
+    const auto position = find_named(interface_->dims, name);
+    if (!position) reject("{}: {}", spec_.name, unknown_name("dim", name, names_of(interface_->dims)));
+    if (std::ranges::count(dim_positions_, *position) != 0)
+      reject("{}: dim {} is named twice", spec_.name, name);
+    dim_positions_.push_back(*position);
+  }
+  is_collective_ = find_named(interface_->args, group_argument).has_value();
+  for (const Argument& argument : interface_->args) {
+    if (!argument.from_caller) continue;
+    if (arguments_.size() == max_kernel_arguments)
+      reject("{} has over {} arguments", spec_.name, max_kernel_arguments);
+    if (argument.is_tensor) tensors_ |= std::uint64_t{1} << arguments_.size();
+    arguments_.push_back(&argument);
+  }
+}
+
+const Selector& BoundOperator::selector(const ChosenPlan& plan) const {
+  const std::scoped_lock lock{mutex_};
+  try {
+    return selectors_
+        .try_emplace(plan.device, book_->catalog(), spec_.name, options_, plan.device->info(),
+                     book_->switches().disabled)
+        .first->second;
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::not_found) throw;
+    book_->catalog().ask_to_tune(error.what(), backend_, spec_.name, shape_words(plan));
+  }
+}
+
+std::string BoundOperator::shape_words(const ChosenPlan& plan) const {
+  std::string words;
+  for (std::size_t index = 0; index < std::min(plan.dims.size(), dim_names_.size()); ++index)
+    words += fmt::format(" {}={}", dim_names_[index], plan.dims[index]);
+  return spec_.options.empty() ? words : fmt::format("{} {}", words, trim(spec_.options));
+}
+
+std::vector<std::int64_t> BoundOperator::all_dims(std::span<const std::int64_t> given) const {
+  if (given.size() > dim_names_.size()) {
+    reject("{}: {} dims are given, and it takes {}", spec_.name, given.size(), join_words(dim_names_));
+  }
+  constexpr std::int64_t missing = -1;
+  std::vector<std::int64_t> dims;
+  dims.reserve(interface_->dims.size());
+  for (const Dim& dim : interface_->dims) dims.push_back(dim.fallback.value_or(missing));
+  for (std::size_t index = 0; index < given.size(); ++index) {
+    if (given[index] < 0)
+      reject("{}: dim {} is {}, and cannot be negative", spec_.name, dim_names_[index], given[index]);
+    dims[dim_positions_[index]] = given[index];
+  }
+  if (const auto gap = std::ranges::find(dims, missing); gap != dims.end()) {
+    reject("{}: dim {} is not given", spec_.name,
+           interface_->dims[static_cast<std::size_t>(gap - dims.begin())].name);
+  }
+  return dims;
+}
+
+// A program may be newer than its file, and pass more strides and arguments than the operator had then.
+// Those are fine as long as they are dense and null.
+Layout BoundOperator::layout_of(const Call& call) const {
+  const auto& names = interface_->strides;
+  Layout layout{std::vector(names.size(), Layout::dense), {}};
+  for (std::size_t index = 0; index < call.strides.size(); ++index) {
+    const std::int64_t stride = call.strides[index];
+    if (stride == Layout::dense) continue;
+    if (index >= names.size())
+      reject("{}: {} strides are given, and it has {}", spec_.name, call.strides.size(), names.size());
+    if (stride < 0) reject("{}: stride {} is {}, and cannot be negative", spec_.name, names[index], stride);
+    layout.strides[index] = stride;
+  }
+  layout.aligns.reserve(arguments_.size());
+  for (std::size_t index = 0; index < arguments_.size(); ++index)
+    layout.aligns.push_back(alignment(call, index));
+  return layout;
+}
+
+ChosenPlan BoundOperator::choose(const Call& call) const {
+  return make_plan(current_device(backend_), call, call.workspace_bytes);
+}
+
+Problem BoundOperator::problem(const ChosenPlan& plan) const {
+  return selector(plan).problem(all_dims(plan.dims), plan.layout);
+}
+
+ChosenPlan BoundOperator::make_plan(Device& device, const Call& call, std::size_t workspace_bytes) const {
+  ChosenPlan chosen{.device = &device, .dims = {call.dims.begin(), call.dims.end()}};
+  std::string why_declined;
+  try {
+    if (interface_ != nullptr) chosen.layout = layout_of(call);
+    select(chosen, workspace_bytes);
+    if (chosen.declined) why_declined = "it is not known to beat the vendor's library here";
+  } catch (const Error& error) {
+    if (!spec_.only_if_faster || error.kind() != ErrorKind::not_found) throw;
+    chosen.declined = true;
+    why_declined = error.what();
+  }
+  if (!book_->switches().log.empty()) log(chosen, why_declined);
+  return chosen;
+}
+
+void BoundOperator::select(ChosenPlan& chosen, std::size_t workspace_bytes) const {
+  const Selector& own = selector(chosen);
+  const Problem problem = own.problem(all_dims(chosen.dims), chosen.layout);
+  if (problem.is_empty()) return;
+  for (std::size_t index = 0; index < arguments_.size(); ++index) {
+    const Argument& argument = *arguments_[index];
+    const auto& [present, type, bytes, extents, strides] = problem.placed(argument);
+    if (!present) chosen.unused |= std::uint64_t{1} << index;
+    if (!argument.is_tensor || bytes > 0) chosen.least_arguments = index + 1;
+    if (!argument.is_tensor || bytes == 0) continue;
+    chosen.needed |= std::uint64_t{1} << index;
+    if (chosen.layout.aligns[index] < element_bytes(type)) {
+      reject("{}: the address of {} is not a multiple of {}, the size of its {} elements", spec_.name,
+             argument.name, element_bytes(type), name_of(type));
+    }
+  }
+  std::size_t least_refused = SIZE_MAX;
+  const auto take = [&](Choice& choice) {
+    if (choice.launch.workspace_bytes > workspace_bytes) {
+      least_refused = std::min(least_refused, choice.launch.workspace_bytes);
+      return false;
+    }
+    chosen.declined = spec_.only_if_faster && !choice.beats_vendor();
+    try {
+      if (!chosen.declined)
+        chosen.plan.emplace(book_->program(*chosen.device, *choice.kernel), std::move(choice.launch));
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::over_limits) throw;
+      return false;
+    }
+    chosen.choice = std::move(choice);
+    return true;
+  };
+  try {
+    own.choose(problem, chosen.layout, take);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::not_found || least_refused == SIZE_MAX) throw;
+    fail(ErrorKind::not_found, "{} needs a workspace of at least {} bytes for this call, and was given {}",
+         spec_.name, least_refused, workspace_bytes);
+  }
+}
+
+void BoundOperator::log(const ChosenPlan& plan, const std::string& why_declined) const {
+  std::string outcome = plan.declined ? "declined: " + why_declined : "nothing to compute";
+  if (const StoredKernel* kernel = plan.choice.kernel; plan.plan) {
+    outcome =
+        fmt::format("{} ({}), {}: {}", kernel->row->config, describe(*kernel->definition, kernel->config),
+                    name_of(plan.choice.match), plan.choice.reason());
+  }
+  book_->switches().write_log(spec_.name + shape_words(plan) + ": " + outcome);
+}
+
+}  // namespace tb

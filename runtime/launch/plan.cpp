@@ -1,0 +1,97 @@
+#include "runtime/launch/plan.hpp"
+
+#include <bit>
+
+#include "spaces/support/error.hpp"
+
+namespace tb {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "a narrow scalar is the start of its 64 bits");
+
+void check_signature(const std::string& name, const Function& function, const Step& step) {
+  if (function.argument_bytes.empty()) return;
+  if (function.argument_bytes.size() != step.args.size()) {
+    reject("kernel {} has {} parameters, and the definition passes {} arguments", name,
+           function.argument_bytes.size(), step.args.size());
+  }
+  for (std::size_t index = 0; index < step.args.size(); ++index) {
+    const KernelArgument& argument = step.args[index];
+    const bool is_map = argument.source == KernelArgument::Source::tensor_map;
+    const std::size_t bytes = is_map ? sizeof(EncodedTensorMap) : argument.bytes;
+    if (function.argument_bytes[index] != bytes) {
+      reject("parameter {} of kernel {} has {} bytes, and the definition passes {}", index + 1, name,
+             function.argument_bytes[index], bytes);
+    }
+  }
+}
+
+void check_resources(const std::string& name, const Function& function, const Step& step) {
+  const std::int64_t threads = std::int64_t{step.block[0]} * step.block[1] * step.block[2];
+  if (threads > function.max_threads) {
+    fail(ErrorKind::over_limits, "a block has {} threads, and kernel {} allows {}", threads, name,
+         function.max_threads);
+  }
+  if (step.shared_bytes > function.max_dynamic_shared) {
+    fail(ErrorKind::over_limits,
+         "a block asks for {} bytes of dynamic shared memory, and kernel {} leaves {}", step.shared_bytes,
+         name, function.max_dynamic_shared);
+  }
+}
+
+std::uint64_t value_of(const KernelArgument& argument, std::span<const CallArgument> arguments,
+                       void* workspace) {
+  switch (argument.source) {
+    case KernelArgument::Source::caller:
+      return std::bit_cast<std::uint64_t>(arguments[argument.value]);
+    case KernelArgument::Source::workspace:
+      return reinterpret_cast<std::uintptr_t>(workspace) + argument.value;
+    default:
+      return argument.value;
+  }
+}
+
+}  // namespace
+
+Program::Program(Device& on, std::string_view code, std::vector<std::string> kernel_names)
+    : device(on), module(on.load(code)), names(std::move(kernel_names)) {
+  for (const std::string& name : names) functions.push_back(module->function(name));
+}
+
+Plan::Plan(std::shared_ptr<const Program> program, Launch launch)
+    : program_(std::move(program)), launch_(std::move(launch)) {
+  for (const Step& step : launch_.steps) {
+    check_geometry(program_->device.info(), step);
+    check_resources(program_->names[step.kernel], program_->functions[step.kernel], step);
+    check_signature(program_->names[step.kernel], program_->functions[step.kernel], step);
+  }
+}
+
+void Plan::launch(std::span<const CallArgument> arguments, void* workspace, Stream stream) const {
+  Device& device = program_->device;
+  std::array<EncodedTensorMap, max_tensor_maps> maps;
+  for (std::size_t index = 0; index < launch_.tensor_maps.size(); ++index) {
+    const TensorMap& map = launch_.tensor_maps[index];
+    if (map.present) {
+      device.encode(map, reinterpret_cast<void*>(value_of(map.tensor, arguments, workspace)), maps[index]);
+    } else {
+      maps[index] = {};
+    }
+  }
+  for (const ByteRange& range : launch_.zeroed) {
+    device.fill(static_cast<std::byte*>(workspace) + range.offset, 0, range.bytes, stream);
+  }
+  std::array<std::uint64_t, max_kernel_arguments> values;
+  std::array<void*, max_kernel_arguments> pointers;
+  for (const Step& step : launch_.steps) {
+    for (std::size_t index = 0; index < step.args.size(); ++index) {
+      const KernelArgument& argument = step.args[index];
+      values[index] = value_of(argument, arguments, workspace);
+      const bool is_map = argument.source == KernelArgument::Source::tensor_map;
+      pointers[index] = is_map ? static_cast<void*>(&maps[argument.value]) : &values[index];
+    }
+    device.launch(program_->functions[step.kernel], step, pointers.data(), stream);
+  }
+}
+
+}  // namespace tb

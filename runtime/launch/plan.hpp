@@ -1,0 +1,50 @@
+// A config resolved for one context, shape and layout. The tuner checks and times candidates through this
+// class, and applications launch winners through it, so what was measured is what ships.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "runtime/driver/device.hpp"
+#include "spaces/definition/definition.hpp"
+#include "spaces/problem/launch.hpp"
+
+namespace tb {
+
+// One for each argument that is from_caller: a tensor's address, or a scalar's bits from the low end.
+union CallArgument {
+  void* address;
+  std::uint64_t bits;
+};
+
+// A code object loaded on a device, with the named kernels looked up.
+struct Program {
+  Program(Device& on, std::string_view code, std::vector<std::string> kernel_names);
+
+  Device& device;
+  std::unique_ptr<Module> module;
+  std::vector<std::string> names;
+  std::vector<Function> functions;
+};
+
+class Plan {
+ public:
+  // Throws over_limits if the device cannot launch a step, and rejects arguments that differ from the
+  // kernel's own parameters.
+  Plan(std::shared_ptr<const Program> program, Launch launch);
+
+  [[nodiscard]] std::size_t workspace_bytes() const { return launch_.workspace_bytes; }
+  [[nodiscard]] const Launch& steps() const { return launch_; }
+
+  // Enqueues the steps. It does not allocate, synchronize or lock, and checks nothing.
+  void launch(std::span<const CallArgument> arguments, void* workspace, Stream stream) const;
+
+ private:
+  std::shared_ptr<const Program> program_;
+  Launch launch_;
+};
+
+}  // namespace tb

@@ -1,0 +1,131 @@
+// Gathers what a file has for one operator, set of options and device. selection.cpp chooses among it.
+#include "runtime/select/selector.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "runtime/driver/chips.hpp"
+#include "spaces/support/error.hpp"
+#include "spaces/support/text.hpp"
+
+namespace tb {
+
+std::string_view name_of(Match match) {
+  constexpr std::array<std::string_view, 5> names{"exact", "near_shape", "other_device", "untimed",
+                                                  "default"};
+  return names[static_cast<std::size_t>(match)];
+}
+
+bool Choice::beats_vendor() const {
+  return match == Match::exact && winner->us && winner->vendor_us &&
+         *winner->us * (1 + winner->spread.value_or(0)) < *winner->vendor_us;
+}
+
+std::string Choice::reason() const {
+  switch (match) {
+    case Match::exact:
+      return "it won on this shape and device";
+    case Match::near_shape:
+      return fmt::format(
+          "it won at {}, and of the nearby winners that can run this shape, it promises the least time",
+          winner->shape);
+    case Match::other_device:
+      return fmt::format(
+          "it {} on {} with {} compute units, and this device has nothing that can run this shape",
+          winner != nullptr ? "won at " + winner->shape : "is a fallback", device->name,
+          device->compute_units);
+    case Match::untimed:
+      return fmt::format("it was compiled for {} by its estimated cost, and was never checked or timed",
+                         device->target);
+    default:
+      return "no winner suits this shape and layout, so a fallback runs";
+  }
+}
+
+Selector::Selector(const Catalog& catalog, std::string_view op, const Settings& options, DeviceInfo device,
+                   const std::vector<std::string>& disabled)
+    : catalog_(catalog), device_(std::move(device)), disabled_(disabled) {
+  const Contents& contents = catalog.contents();
+  const Definition& definition = catalog.interface(op);
+  editions_.push_back({&definition, make_options(definition, options, device_.fp8())});
+  options_key_ = options_key(definition, editions_.front().options);
+
+  std::vector<std::tuple<Match, bool, double, const DeviceRow*>> usable;
+  for (const auto& [id, row] : contents.devices) {
+    if (!runs_on(row.target, device_)) continue;
+    const bool same = row.target == device_.target && row.name == device_.name &&
+                      row.compute_units == device_.compute_units;
+    const double ratio = static_cast<double>(row.compute_units) / static_cast<double>(device_.compute_units);
+    usable.emplace_back(row.name.empty() ? Match::untimed
+                        : same           ? Match::exact
+                                         : Match::other_device,
+                        row.target != device_.target, std::abs(std::log(ratio)), &row);
+  }
+  if (usable.empty()) {
+    fail(ErrorKind::not_found, "{} has nothing for {}; it has {}", contents.name, describe(device_),
+         catalog.device_list());
+  }
+  std::ranges::stable_sort(
+      usable, {}, [](const auto& each) { return std::tuple{get<0>(each), get<1>(each), get<2>(each)}; });
+  for (const auto& [match, other_target, distance, row] : usable) {
+    stock(shelves_.emplace_back(Shelf{.row = row, .info = catalog.device(row->id), .match = match}));
+  }
+}
+
+std::optional<std::size_t> Selector::edition_of(const Definition& definition) {
+  const auto known = std::ranges::find(editions_, &definition, &Edition::definition);
+  if (known != editions_.end()) return static_cast<std::size_t>(known - editions_.begin());
+  if (!extends(interface(), definition)) return std::nullopt;
+  Edition edition{&definition, make_options(definition, parse_settings(options_key_), device_.fp8())};
+  for (std::size_t index = 0; index < definition.options.size(); ++index) {  // a default may have changed
+    const auto same_name = find_named(interface().options, definition.options[index].name);
+    if (same_name && editions_.front().options[*same_name] != edition.options[index]) return std::nullopt;
+  }
+  editions_.push_back(std::move(edition));
+  return editions_.size() - 1;
+}
+
+// Null unless it is for these options.
+const StoredKernel* Selector::kernel(const std::string& id) {
+  if (const auto known = kernels_.find(id); known != kernels_.end()) return &known->second;
+  const Contents& contents = catalog_.contents();
+  const KernelRow& row = contents.kernels.at(id);
+  if (row.options != options_key_) return nullptr;
+  const Definition& definition = catalog_.definition(row.definition);
+  const auto edition = edition_of(definition);
+  if (!edition) return nullptr;
+  const ConfigRow& config = contents.configs.at(row.config);
+  const bool disabled =
+      std::ranges::count(disabled_, config.variant) + std::ranges::count(disabled_, config.id) > 0;
+  return &(kernels_[row.id] = {&row, &config, &contents.code.at(row.code), &definition, *edition,
+                               catalog_.config(row), disabled});
+}
+
+void Selector::stock(Shelf& shelf) {
+  const Contents& contents = catalog_.contents();
+  const auto is_ours = [&](const auto& row) {
+    return row.device == shelf.row->id && row.op == interface().name;
+  };
+  for (const WinnerRow& winner : contents.winners) {
+    const StoredKernel* stored = is_ours(winner) ? kernel(winner.kernel) : nullptr;
+    if (stored == nullptr) continue;
+    const std::string_view dims_key =
+        trim(std::string_view{winner.shape}.substr(0, winner.shape.size() - options_key_.size()));
+    for (const std::int64_t dim : parse_dims_key(interface(), dims_key)) {
+      shelf.dims.push_back(dim);
+      shelf.log_dims.push_back(std::log1p(static_cast<float>(dim)));
+    }
+    shelf.entries.emplace_back(&winner, stored);
+  }
+  for (const FallbackRow& fallback : contents.fallbacks) {
+    if (const StoredKernel* stored = is_ours(fallback) ? kernel(fallback.kernel) : nullptr) {
+      shelf.fallbacks.emplace_back(fallback.role, stored);
+    }
+  }
+}
+
+Problem Selector::problem(std::vector<std::int64_t> dims, const Layout& layout) const {
+  return {interface(), device_, canonical(interface(), {std::move(dims), editions_.front().options}), layout};
+}
+
+}  // namespace tb

@@ -1,0 +1,106 @@
+// Chooses what to launch, for one operator and set of options on one device. It needs no device present,
+// so `tune query` gives the very answer that an application gets.
+//
+// The stored devices are tried in order: this one, then those whose code runs here, the most alike first,
+// then untimed code. On each, the shape's own winner comes first. For another shape, the winners of the
+// nearest shapes compete: each one's measured time is scaled by its definition's cost estimate, which
+// knows where tiles and waves end. The general fallbacks follow, and `plain` is last.
+#pragma once
+
+#include <atomic>
+#include <deque>
+#include <functional>
+
+#include "runtime/select/catalog.hpp"
+#include "spaces/problem/cost_formula.hpp"
+#include "spaces/problem/problem.hpp"
+
+namespace tb {
+
+// The numbers are part of the C API.
+enum class Match : std::uint8_t { exact, near_shape, other_device, untimed, fallback };
+std::string_view name_of(Match match);  // `fallback` is "default"
+
+struct StoredKernel {
+  const KernelRow* row = nullptr;
+  const ConfigRow* config_row = nullptr;
+  const CodeRow* code = nullptr;
+  const Definition* definition = nullptr;
+  std::size_t edition = 0;
+  Config config;
+  bool disabled = false;
+
+  struct Learned {  // on first use, to make later choices quick
+    std::once_flag once;
+    std::optional<CostFormula> cost;
+    std::atomic<bool> macros_always_match = false;
+  };
+  std::unique_ptr<Learned> learned = std::make_unique<Learned>();
+};
+
+struct Choice {
+  const StoredKernel* kernel = nullptr;
+  const WinnerRow* winner = nullptr;  // the shape that it won on; null for a fallback
+  const DeviceRow* device = nullptr;  // that it is stored for
+  Match match = Match::exact;
+  Launch launch;
+
+  // Whether it beat the vendor's library on this shape and device, by more than the noise.
+  [[nodiscard]] bool beats_vendor() const;
+  [[nodiscard]] std::string reason() const;
+};
+
+class Selector {
+ public:
+  // `disabled` holds variants' names and configs' ids. Rejects unknown options, and throws not_found if
+  // the file lacks the operator or has nothing for this device.
+  Selector(const Catalog& catalog, std::string_view op, const Settings& options, DeviceInfo device,
+           const std::vector<std::string>& disabled = {});
+
+  [[nodiscard]] const Definition& interface() const { return *editions_.front().definition; }
+  [[nodiscard]] Problem problem(std::vector<std::int64_t> dims, const Layout& layout = {}) const;
+
+  // Offers the choices, best first, until one is taken. If none is, throws not_found with the `tune`
+  // command that adds the shape.
+  using Take = std::function<bool(Choice& choice)>;
+  void choose(const Problem& problem, const Layout& layout, const Take& take) const;
+
+  // What launches are checked against.
+  [[nodiscard]] std::optional<Choice> reference(const Problem& problem, const Layout& layout) const;
+
+ private:
+  struct Edition {
+    const Definition* definition = nullptr;
+    std::vector<Value> options;
+  };
+  struct Entry {
+    const WinnerRow* row = nullptr;
+    const StoredKernel* kernel = nullptr;
+    mutable std::atomic<float> calibration = 0;  // measured over estimated time; worked out on first use
+  };
+  struct Shelf {  // what one stored device has
+    const DeviceRow* row = nullptr;
+    DeviceInfo info;
+    Match match = Match::exact;
+    std::deque<Entry> entries;
+    std::vector<std::int64_t> dims;  // of each entry in turn
+    std::vector<float> log_dims;
+    std::vector<std::pair<std::string_view, const StoredKernel*>> fallbacks;  // with their roles
+  };
+  class Round;
+
+  std::optional<std::size_t> edition_of(const Definition& definition);
+  const StoredKernel* kernel(const std::string& id);
+  void stock(Shelf& shelf);
+  [[nodiscard]] double calibration(const Shelf& shelf, std::size_t entry) const;
+
+  const Catalog& catalog_;
+  DeviceInfo device_;
+  std::vector<std::string> disabled_;
+  std::string options_key_;
+  std::vector<Edition> editions_;  // the interface first
+  std::map<std::string_view, StoredKernel> kernels_;
+  std::deque<Shelf> shelves_;
+};
+
+}  // namespace tb

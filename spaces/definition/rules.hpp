@@ -1,0 +1,117 @@
+// The expressions of a definition, in lists that run parallel to those of Definition. Only spaces/ looks
+// inside; other code asks a Problem.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "spaces/definition/shape.hpp"
+#include "spaces/expression/expression.hpp"
+
+namespace tb {
+
+// The first slots of a problem's globals. The first three are words.
+constexpr std::array<std::string_view, 12> fact_names{
+    "backend", "arch",          "fp8",         "sm",           "compute_units", "wave_size",
+    "dies",    "shared_memory", "cache_bytes", "vector_bytes", "bytes_per_us",  "flops_per_us"};
+
+using MaybeExpression = std::optional<Expression>;
+
+struct Requirement {
+  Expression that;
+  std::string why;
+};
+
+struct OptionRules {
+  std::string macro;
+  MaybeExpression fallback;  // its global slots count from the first option
+  std::optional<std::size_t> shorthand_for;
+};
+
+struct ArgumentRules {
+  Expression type;
+  std::vector<Expression> shape;
+  MaybeExpression when;
+  MaybeExpression value;  // every scalar has one
+  MaybeExpression fill_min, fill_max;
+  MaybeExpression relative, absolute, of_rms;
+  std::size_t position = 0;  // among the arguments that are from_caller
+  bool exact_value = true;
+};
+
+struct WorkspaceRules {
+  std::string name;
+  Expression bytes;
+  MaybeExpression zeroed;
+};
+
+// What a step passes to its kernel, or a tensor map points into.
+struct Reference {
+  enum class Kind : std::uint8_t { argument, workspace, tensor_map, computed };
+  Kind kind = Kind::argument;
+  std::size_t index = 0;  // into the list that the kind names
+};
+
+struct ComputedArgument {
+  Expression type;
+  Expression value;
+};
+
+struct TensorMapRules {
+  std::string name;
+  Reference tensor;
+  MaybeExpression type;
+  std::vector<Expression> dims, strides, box;
+  MaybeExpression swizzle, l2_promotion, when;
+};
+
+struct StepRules {
+  std::size_t kernel = 0;
+  std::vector<Expression> grid, block, cluster;
+  MaybeExpression shared, overlap, when;
+  std::vector<Reference> args;
+};
+
+struct MacroRules {
+  std::string name;
+  Expression value;
+};
+
+struct VariantRules {
+  std::vector<std::string> targets;
+  std::vector<Requirement> require;  // `align` among them
+  std::vector<MacroRules> macros;    // parameters, then derived values
+  MaybeExpression cost;
+  std::vector<WorkspaceRules> workspace;
+  std::vector<TensorMapRules> tensor_maps;
+  std::vector<ComputedArgument> computed;
+  std::vector<StepRules> steps;
+};
+
+struct Rules {
+  NodePool program;
+  // Globals: facts | options | dims | strides | an alignment for each argument | the least of those.
+  static constexpr std::size_t first_option = fact_names.size();
+  std::size_t first_dim = 0;
+  std::size_t first_stride = 0;
+  std::size_t first_align = 0;
+  std::size_t least_align = 0;
+
+  std::vector<OptionRules> options;
+  // By dim. Their global slots count from the first dim.
+  std::vector<std::pair<std::size_t, Expression>> canonical;
+  std::vector<Requirement> require;
+  std::vector<MacroRules> macros;  // the operator's derived values in capitals
+  std::vector<ArgumentRules> args;
+  MaybeExpression flops, bytes;
+  std::vector<VariantRules> variants;
+};
+
+// With every stride 0, and every address aligned.
+std::vector<Value> globals_of(const Rules& rules, const DeviceInfo& device, const Shape& shape);
+
+}  // namespace tb

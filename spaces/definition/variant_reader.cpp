@@ -1,0 +1,238 @@
+#include <algorithm>
+
+#include "spaces/definition/definition_reader.hpp"
+#include "spaces/problem/launch.hpp"
+#include "spaces/support/error.hpp"
+#include "spaces/support/limits.hpp"
+#include "spaces/support/text.hpp"
+
+namespace tb {
+namespace {
+
+std::vector<std::string> texts_of(const std::vector<JsonPlace>& items) {
+  std::vector<std::string> texts;
+  texts.reserve(items.size());
+  for (const JsonPlace& item : items) texts.push_back(item.text());
+  return texts;
+}
+
+class VariantReader {
+ public:
+  VariantReader(const JsonPlace& json, ExpressionReader& expressions, const Definition& definition,
+                const Rules& operator_rules)
+      : json_(json), expressions_(expressions), definition_(definition), operator_rules_(operator_rules) {}
+
+  std::pair<Variant, VariantRules> read(std::string_view name) {
+    json_.allow({"source", "include", "flags", "targets", "space", "params", "launch_only", "derived",
+                 "require", "align", "cost", "workspace", "tensor_maps", "launch"});
+    if (const auto space = json_.find("space")) space->refuse("expected the path of a T1 file");
+    variant_.name = name;
+    variant_.source = json_.at("source").text();
+    variant_.include = texts_of(json_.items("include"));
+    read_flags();
+    read_targets();
+    read_params();
+    std::ranges::move(expressions_.read_derived(json_), std::back_inserter(rules_.macros));
+    check_macros();
+    rules_.require = expressions_.read_requirements(json_);
+    read_align();
+    for (const JsonPlace& part : json_.items("workspace")) read_workspace(part);
+    for (const JsonPlace& map : named_members(json_, "tensor_maps")) read_tensor_map(map);
+    for (const JsonPlace& step : bounded_items(json_.at("launch"), 1, max_list_entries)) read_step(step);
+    read_cost();  // last, since nothing else may see its steps
+    return {std::move(variant_), std::move(rules_)};
+  }
+
+ private:
+  void read_flags() {
+    const auto flags = json_.find("flags");
+    if (!flags) return;
+    if (flags->is_object()) flags->allow({"cpu", "cuda", "hip"});
+    for (const Backend backend : {Backend::cpu, Backend::cuda, Backend::hip}) {
+      variant_.flags[backend] =
+          texts_of(flags->is_object() ? flags->items(name_of(backend)) : flags->items());
+    }
+  }
+
+  void read_targets() {
+    for (const JsonPlace& target : json_.items("targets")) {
+      const std::string& name = rules_.targets.emplace_back(target.text());
+      if (!parse_backend(name) && name.find_first_of("0123456789") == std::string::npos) {
+        target.refuse(unknown_name("target", name, {"cpu", "cuda", "hip"}));
+      }
+    }
+  }
+
+  void read_params() {
+    const auto launch_only = texts_of(json_.items("launch_only"));
+    double combinations = 1;
+    for (const JsonPlace& json : named_members(json_, "params")) {
+      if (variant_.params.size() == max_params) {
+        json.refuse(fmt::format("more than the limit of {} parameters", max_params));
+      }
+      Param param{expressions_.new_name(json.key(), json), read_distinct_values(json)};
+      expressions_.scope().add_input(param.name, Op::param, variant_.params.size(),
+                                     {.is_word = std::ranges::all_of(param.values, &Value::is_word)});
+      if (std::ranges::count(launch_only, param.name) == 0) {
+        rules_.macros.push_back({param.name, expressions_.scope().parse(param.name, json.place())});
+      }
+      combinations *= static_cast<double>(param.values.size());
+      if (combinations > max_combinations) {
+        json.refuse(
+            fmt::format("the parameters have more than the limit of {} combinations", max_combinations));
+      }
+      variant_.params.push_back(std::move(param));
+    }
+    for (const JsonPlace& name : json_.items("launch_only")) {
+      if (!find_named(variant_.params, name.text())) {
+        name.refuse(unknown_name("parameter", name.text(), names_of(variant_.params)));
+      }
+    }
+  }
+
+  void check_macros() const {
+    for (const OptionRules& option : operator_rules_.options) {
+      if (find_named(rules_.macros, option.macro) || find_named(operator_rules_.macros, option.macro)) {
+        json_.refuse(fmt::format("the macro {} is already an option's", option.macro));
+      }
+    }
+  }
+
+  void read_align() {
+    const auto json = json_.find("align");
+    const std::int64_t align = json                                                     ? json->integer()
+                               : variant_.name == "plain" || variant_.name == "prepare" ? 1
+                                                                                        : 16;
+    if (align < 1 || 16 % align != 0) json->refuse("expected 1, 2, 4, 8 or 16");
+    if (align == 1) return;
+    Scope inner = expressions_.scope().without_names();
+    inner.add_input("alignment", Op::shape_global, operator_rules_.least_align, {.on_layout = true});
+    rules_.require.insert(rules_.require.begin(),
+                          {inner.parse(fmt::format("alignment >= {}", align), json_.place()),
+                           fmt::format("every tensor's address must be a multiple of {} bytes", align)});
+  }
+
+  void read_cost() {
+    const auto cost = json_.find("cost");
+    if (cost && !cost->is_object()) rules_.cost = expressions_.read(*cost, Arithmetic::floating);
+    if (!cost || !cost->is_object()) return;
+    for (const JsonPlace& step : named_members(json_, "cost")) {
+      rules_.cost = expressions_.read(step, Arithmetic::floating);
+      expressions_.scope().add_derived(expressions_.new_name(step.key(), step), *rules_.cost,
+                                       Arithmetic::floating);
+    }
+  }
+
+  [[nodiscard]] std::optional<Reference> find_reference(std::string_view name) const {
+    if (const auto i = find_named(definition_.args, name)) return Reference{Reference::Kind::argument, *i};
+    if (const auto i = find_named(rules_.workspace, name)) return Reference{Reference::Kind::workspace, *i};
+    if (const auto i = find_named(rules_.tensor_maps, name))
+      return Reference{Reference::Kind::tensor_map, *i};
+    return std::nullopt;
+  }
+
+  [[nodiscard]] std::string new_reference(std::string_view name, const JsonPlace& place) const {
+    if (!is_identifier(name))
+      place.refuse(fmt::format("{} is not a name: use letters, digits and _", quote(name)));
+    if (find_reference(name)) place.refuse(fmt::format("the name {} is already taken", quote(name)));
+    return std::string(name);
+  }
+
+  void read_workspace(const JsonPlace& json) {
+    json.allow({"name", "bytes", "zeroed"});
+    if (rules_.workspace.size() == max_kernel_arguments) {
+      json.refuse(fmt::format("more than the limit of {} workspace parts", max_kernel_arguments));
+    }
+    rules_.workspace.push_back({new_reference(json.at("name").text(), json),
+                                expressions_.read(json.at("bytes")), expressions_.read(json, "zeroed")});
+  }
+
+  void read_tensor_map(const JsonPlace& json) {
+    json.allow({"tensor", "type", "dims", "strides", "box", "swizzle", "l2_promotion", "when"});
+    if (rules_.tensor_maps.size() == max_tensor_maps) {
+      json.refuse(fmt::format("more than the limit of {} tensor maps", max_tensor_maps));
+    }
+    const JsonPlace name = json.at("tensor");
+    const auto tensor = find_reference(name.text());
+    if (!tensor)
+      name.refuse(
+          unknown_name("tensor", name.text(), names_of(rules_.workspace, names_of(definition_.args))));
+    const bool in_workspace = tensor->kind == Reference::Kind::workspace;
+    if (!in_workspace &&
+        (tensor->kind != Reference::Kind::argument || !definition_.args[tensor->index].is_tensor)) {
+      name.refuse(fmt::format("{} is not a tensor or a workspace part", quote(name.text())));
+    }
+    TensorMapRules map{new_reference(json.key(), json), *tensor};
+    if (in_workspace || json.find("type")) map.type = expressions_.read_type(json.at("type"));
+    map.dims = expressions_.read_list(json.at("dims"), 1, TensorMap{}.dims.size());
+    const std::size_t rank = map.dims.size();
+    if (rank > 1 || json.find("strides"))
+      map.strides = expressions_.read_list(json.at("strides"), rank - 1, rank - 1);
+    map.box = expressions_.read_list(json.at("box"), rank, rank);
+    map.swizzle = expressions_.read(json, "swizzle");
+    map.l2_promotion = expressions_.read(json, "l2_promotion");
+    map.when = expressions_.read(json, "when");
+    rules_.tensor_maps.push_back(std::move(map));
+  }
+
+  void read_step(const JsonPlace& json) {
+    json.allow({"kernel", "grid", "block", "shared", "cluster", "overlap", "when", "args"});
+    const std::string& kernel = read_identifier(json.at("kernel"));
+    auto& kernels = variant_.kernels;
+    StepRules step{static_cast<std::size_t>(std::ranges::find(kernels, kernel) - kernels.begin())};
+    if (step.kernel == kernels.size()) kernels.push_back(kernel);
+    step.grid = expressions_.read_list(json.at("grid"), 1, 3);
+    step.block = expressions_.read_list(json.at("block"), 1, 3);
+    if (const auto cluster = json.find("cluster")) step.cluster = expressions_.read_list(*cluster, 1, 3);
+    step.shared = expressions_.read(json, "shared");
+    step.overlap = expressions_.read(json, "overlap");
+    step.when = expressions_.read(json, "when");
+    if (const auto args = json.find("args")) {
+      for (const JsonPlace& arg : args->items()) step.args.push_back(read_step_argument(arg));
+    } else {
+      for (std::size_t i = 0; i < definition_.args.size(); ++i)
+        step.args.push_back({Reference::Kind::argument, i});
+    }
+    if (step.args.size() > max_kernel_arguments) {
+      json.refuse(fmt::format("more than the limit of {} arguments", max_kernel_arguments));
+    }
+    rules_.steps.push_back(std::move(step));
+  }
+
+  Reference read_step_argument(const JsonPlace& json) {
+    if (json.is_text() && is_identifier(json.text())) {
+      if (const auto named = find_reference(json.text())) return *named;
+      if (!expressions_.scope().has(json.text()) && json.text() != "True" && json.text() != "False") {
+        const auto known =
+            names_of(definition_.args, names_of(rules_.workspace, expressions_.scope().names()));
+        json.refuse(unknown_name("name", json.text(), names_of(rules_.tensor_maps, known)));
+      }
+    }
+    if (json.is_object()) {
+      json.allow({"type", "value"});
+      rules_.computed.push_back(
+          {expressions_.read_type(json.at("type")), expressions_.read(json.at("value"))});
+    } else {
+      rules_.computed.push_back({expressions_.scope().parse("'i64'", json.place()), expressions_.read(json)});
+    }
+    return {Reference::Kind::computed, rules_.computed.size() - 1};
+  }
+
+  const JsonPlace& json_;
+  ExpressionReader& expressions_;
+  const Definition& definition_;
+  const Rules& operator_rules_;
+  Variant variant_;
+  VariantRules rules_;
+};
+
+}  // namespace
+
+void read_variant(const JsonPlace& json, std::string_view name, ExpressionReader expressions,
+                  Definition& definition, Rules& rules) {
+  auto [variant, variant_rules] = VariantReader(json, expressions, definition, rules).read(name);
+  definition.variants.push_back(std::move(variant));
+  rules.variants.push_back(std::move(variant_rules));
+}
+
+}  // namespace tb

@@ -1,0 +1,149 @@
+#include "spaces/problem/space.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "spaces/definition/rules.hpp"
+
+namespace tb {
+
+class Space::Walk {
+ public:
+  Walk(const Space& space, std::size_t effort)
+      : levels_(space.levels_),
+        params_(space.problem_->definition().variants[space.variant_].params),
+        config_{space.variant_, std::vector<Value>(params_.size())},
+        values_(space.problem_->evaluator(config_.params.data())),
+        effort_(effort) {}
+
+  // Depth first. With `random`, each level starts at a random value. False if it was stopped.
+  bool descend(std::size_t depth, const Visit& visit, std::mt19937_64* random) {
+    if (depth == levels_.size()) return visit(config_);
+    const std::size_t count = values_at(depth).size();
+    const std::size_t start = random != nullptr ? (*random)() % count : 0;
+    for (std::size_t i = start; i < start + count; ++i) {
+      if (effort_ == 0) return false;
+      --effort_;
+      if (bind(depth, i < count ? i : i - count) && !descend(depth + 1, visit, random)) return false;
+    }
+    return true;
+  }
+
+  // Knuth's estimate of a tree's leaves: the product of the branches along one random path.
+  double probe(std::mt19937_64& random) {
+    double leaves = 1;
+    for (std::size_t depth = 0; depth < levels_.size(); ++depth) {
+      std::vector<std::size_t> branches;
+      for (std::size_t i = 0; i < values_at(depth).size(); ++i) {
+        if (bind(depth, i)) branches.push_back(i);
+      }
+      if (branches.empty()) return 0;
+      leaves *= static_cast<double>(branches.size());
+      bind(depth, branches[random() % branches.size()]);
+    }
+    return leaves;
+  }
+
+ private:
+  [[nodiscard]] const std::vector<Value>& values_at(std::size_t depth) const {
+    return params_[levels_[depth].param].values;
+  }
+
+  bool bind(std::size_t depth, std::size_t index) {
+    const Level& level = levels_[depth];
+    config_.params[level.param] = values_at(depth)[index];
+    values_.forget();
+    return std::ranges::all_of(level.tests, [&](const Term* test) { return values_.holds(*test); });
+  }
+
+  const std::vector<Level>& levels_;
+  const std::vector<Param>& params_;
+  Config config_;
+  Evaluator values_;
+  std::size_t effort_;
+};
+
+Space::Space(const Problem& problem, std::size_t variant) : problem_(&problem), variant_(variant) {
+  const auto& params = problem.definition().variants[variant].params;
+  std::vector<const Term*> waiting;
+  Evaluator values = problem.evaluator();
+  open_ = problem.is_target_of(variant);
+  for (const Requirement& requirement : problem.definition().rules->variants[variant].require) {
+    if (requirement.that.params != 0) waiting.push_back(&requirement.that);
+    if (requirement.that.params == 0) open_ = open_ && values.holds(requirement.that);
+  }
+
+  // The requirement that the fewest further combinations decide goes next, and free parameters last.
+  std::uint64_t bound = 0;
+  const auto is_new = [&](std::uint64_t set, std::size_t i) { return ((set & ~bound) >> i & 1) != 0; };
+  const auto branching = [&](const Term* test) {
+    double product = 1;
+    for (std::size_t i = 0; i < params.size(); ++i) {
+      if (is_new(test->params, i)) product *= static_cast<double>(params[i].values.size());
+    }
+    return product;
+  };
+  while (levels_.size() < params.size()) {
+    const std::uint64_t wanted =
+        waiting.empty() ? ~std::uint64_t{0} : (*std::ranges::min_element(waiting, {}, branching))->params;
+    Level level;
+    while (!is_new(wanted, level.param)) ++level.param;
+    bound |= std::uint64_t{1} << level.param;
+    const auto is_decided = [&](const Term* test) { return (test->params & ~bound) == 0; };
+    std::ranges::copy_if(waiting, std::back_inserter(level.tests), is_decided);
+    std::erase_if(waiting, is_decided);
+    levels_.push_back(std::move(level));
+  }
+}
+
+double Space::combinations() const {
+  double product = open_ ? 1 : 0;
+  for (const Param& param : problem_->definition().variants[variant_].params) {
+    product *= static_cast<double>(param.values.size());
+  }
+  return product;
+}
+
+bool Space::for_each(const Visit& visit, std::size_t effort) const {
+  return !open_ || Walk(*this, effort).descend(0, visit, nullptr);
+}
+
+std::optional<Config> Space::first() const {
+  std::optional<Config> found;
+  for_each([&](const Config& config) {
+    found = config;
+    return false;
+  });
+  return found;
+}
+
+std::optional<Config> Space::sample(std::mt19937_64& random, std::size_t effort) const {
+  std::optional<Config> found;
+  const auto keep = [&](const Config& config) {
+    found = config;
+    return false;
+  };
+  if (open_) Walk(*this, effort).descend(0, keep, &random);
+  return found;
+}
+
+double Space::size() const {
+  constexpr int probes = 2000;
+  double seen = 0;
+  if (for_each([&](const Config&) { return ++seen > 0; }, counting_effort)) return seen;
+  Walk walk(*this, 0);
+  std::mt19937_64 random;
+  double sum = 0;
+  for (int i = 0; i < probes; ++i) sum += walk.probe(random);
+  return std::max(seen, std::round(sum / probes));
+}
+
+double count_configs(const Problem& problem) {
+  double count = 0;
+  for (std::size_t variant = 0; variant < problem.definition().variants.size(); ++variant) {
+    if (variant != problem.definition().prepare) count += Space(problem, variant).size();
+  }
+  return count;
+}
+
+}  // namespace tb

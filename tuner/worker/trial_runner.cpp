@@ -1,0 +1,180 @@
+#include "tuner/worker/trial_runner.hpp"
+
+#include <algorithm>
+
+#include "db/keys.hpp"
+#include "runtime/launch/rank_group.hpp"
+#include "spaces/support/error.hpp"
+#include "spaces/support/hash.hpp"
+#include "tuner/trial/other_load.hpp"
+#include "tuner/trial/probes.hpp"
+#include "tuner/vendor/baseline.hpp"
+
+namespace tb {
+namespace {
+
+// A single launch also counts the time to enqueue it, so a small kernel is given that much slack.
+bool is_clear_loser(double us, double best_us) {
+  return best_us == TrialRequest::check_only || (best_us > 0 && us > 1.5 * best_us + 40);
+}
+
+Contender contender_for(const Plan& plan, const Buffer& workspace) {
+  return [&plan, &workspace](auto arguments, Stream stream) {
+    plan.launch(arguments, workspace.data(), stream);
+  };
+}
+
+// What a config is to blame for is a result; a fault of the device is thrown on, and ends the worker.
+template <class Attempt>
+Outcome outcome_of(const Attempt& attempt) {
+  try {
+    return attempt();
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::device || error.kind() == ErrorKind::failure) throw;
+    const bool mismatch = error.kind() == ErrorKind::bad_input;
+    return {std::string{mismatch ? status::compile_error : status::over_limits}, error.what(), {}};
+  }
+}
+
+}  // namespace
+
+TrialRunner::TrialRunner(Device& device, std::string_view harness_code, Company company)
+    : harness_(device, harness_code, std::move(company)) {
+  harness_.test_device();
+}
+
+std::string TrialRunner::look_for_other_load() { return other_load_warning(harness_); }
+
+bool TrialRunner::Loaded::serves(const Problem& problem) const {
+  return problem.admits(config) && macros_key(problem.macros(config)) == macros;
+}
+
+TrialRunner::Loaded TrialRunner::load(const Entrant& entrant) {
+  DefinitionPtr& definition = definitions_[entrant.definition];
+  if (!definition) definition = parse_definition(entrant.definition, "a stored definition");
+  const Config config = find_config(*definition, entrant.variant, entrant.params).value();
+  const auto& kernels = definition->variants[config.variant].kernels;
+  return {definition.get(), config, entrant.macros,
+          std::make_shared<Program>(harness_.device(), entrant.object, kernels)};
+}
+
+Problem TrialRunner::staged_problem(const Loaded& entrant) const {
+  const DeviceInfo& device = harness_.device().info();
+  const Definition& definition = *entrant.definition;
+  return {definition, device, make_shape(definition, parse_settings(staged_->shape), device.fp8())};
+}
+
+std::unique_ptr<Bench> TrialRunner::make_bench(const Problem& problem, bool skewed) {
+  const auto prepare = staged_->prepare ? std::optional{staged_->prepare->plan(problem)} : std::nullopt;
+  return std::make_unique<Bench>(harness_, problem, prepare ? &*prepare : nullptr, skewed);
+}
+
+std::shared_ptr<const Expected> TrialRunner::expected_for(const std::string& key, const Problem& problem) {
+  const auto known = std::ranges::find(remembered_, key, &Remembered::key);
+  if (known != remembered_.end()) return known->expected;
+  Remembered entry{
+      key, std::make_shared<Expected>(staged_->bench->run_reference(staged_->reference.plan(problem))), 0};
+  for (const GuardedBuffer& output : entry.expected->outputs) entry.bytes += output.size();
+  remembered_.push_back(entry);
+
+  constexpr std::size_t most_remembered = 512;
+  const std::size_t allowance = harness_.device().memory().total / 8;
+  std::size_t bytes = 0;
+  for (const Remembered& each : remembered_) bytes += each.bytes;
+  for (; bytes > allowance || remembered_.size() > most_remembered; remembered_.pop_front()) {
+    bytes -= remembered_.front().bytes;
+  }
+  return entry.expected;
+}
+
+Rotation& TrialRunner::rotation() {
+  if (!staged_->rotation) staged_->rotation = std::make_unique<Rotation>(*staged_->bench);
+  return *staged_->rotation;
+}
+
+Done TrialRunner::judge(const StageRequest& request, const Progress& /*progress*/) {
+  staged_ = std::make_unique<Staged>(Staged{.shape = request.shape, .reference = load(request.reference)});
+  if (!request.prepare.empty()) staged_->prepare = load(request.prepare.front());
+  const Problem problem = staged_problem(staged_->reference);
+  if (bench_bytes(problem.operands()) > harness_.device().memory().free / 2) remembered_.clear();
+  staged_->bench = make_bench(problem, false);
+  staged_->expected =
+      expected_for(hash_id({request.shape, request.reference.definition, request.reference.object}), problem);
+  harness_.device().synchronize(harness_.stream());
+  return {};
+}
+
+Outcome TrialRunner::judge(const TrialRequest& request, const Progress& progress) {
+  return outcome_of([&]() -> Outcome {
+    const Loaded entrant = load(request.entrant);
+    const Plan plan = entrant.plan(staged_problem(entrant));
+    const Checked checked = staged_->bench->check(plan, *staged_->expected, request.must_repeat);
+    if (checked.fault) return {std::string{status::wrong_result}, *checked.fault, {}};
+    if (is_clear_loser(checked.us, request.best_us)) return {std::string{status::ok}, "", {checked.us, 0}};
+    progress();
+    const Buffer workspace{harness_.device(), plan.workspace_bytes()};
+    const Contender contender = contender_for(plan, workspace);
+    return {std::string{status::ok}, "", time_interleaved(rotation(), {&contender, 1}, trial_effort).front()};
+  });
+}
+
+FinalsRequest::Reply TrialRunner::judge(const FinalsRequest& request, const Progress& progress) {
+  std::deque<Plan> plans;
+  std::size_t workspace_bytes = 0;
+  for (const Entrant& each : request.entrants) {
+    const Loaded entrant = load(each);
+    workspace_bytes = std::max(workspace_bytes,
+                               plans.emplace_back(entrant.plan(staged_problem(entrant))).workspace_bytes());
+  }
+  const Buffer workspace{harness_.device(), workspace_bytes};
+  std::vector<Contender> contenders;
+  for (const Plan& plan : plans) contenders.push_back(contender_for(plan, workspace));
+
+  FinalsRequest::Reply reply;
+  try {
+    if (request.with_vendor) {
+      for (Baseline& baseline : vendor_baselines(harness_.device(), staged_problem(staged_->reference))) {
+        baseline(rotation().next(), harness_.stream());  // the library loads its kernel on the first call
+        contenders.push_back(std::move(baseline));
+      }
+    }
+  } catch (const Error& error) {
+    reply.note = fmt::format("no comparison with the vendor library: {}", error.what());
+  }
+  progress();
+  reply.times = time_interleaved(rotation(), contenders, finals_effort);
+  if (reply.times.size() > plans.size()) reply.vendor_us = reply.times.back().us;
+  reply.times.resize(plans.size());
+  return reply;
+}
+
+Outcome TrialRunner::judge(const RaggedRequest& request, const Progress& progress) {
+  return outcome_of([&]() -> Outcome {
+    const Loaded entrant = load(request.entrant);
+    const auto serves = [&](const Problem& problem) {
+      if (harness_.group() != nullptr && staged_bytes(problem) > harness_.group()->spec().most_bytes)
+        return false;
+      return entrant.serves(problem) && staged_->reference.serves(problem) &&
+             (!staged_->prepare || staged_->prepare->serves(problem));
+    };
+    Outcome outcome;
+    for (const Probe& probe : ragged_probes(staged_problem(entrant), serves)) {
+      progress();
+      std::optional<Plan> plan;
+      try {
+        plan = entrant.plan(probe.problem);
+      } catch (const Error&) {
+        continue;  // the runtime passes over a config that it cannot plan, too
+      }
+      const auto bench = make_bench(probe.problem, probe.skewed);
+      const Expected expected = bench->run_reference(staged_->reference.plan(probe.problem));
+      if (const auto fault = bench->check(*plan, expected, false).fault) {
+        return {std::string{status::wrong_result}, fmt::format("at {}, {}", probe.name, *fault), {}};
+      }
+      outcome.status = status::ok;
+    }
+    return outcome;
+  });
+}
+
+}  // namespace tb

@@ -1,0 +1,63 @@
+// Checks and times entrants on the one device that a worker owns.
+#pragma once
+
+#include <deque>
+#include <map>
+#include <memory>
+
+#include "tuner/worker/messages.hpp"
+
+namespace tb {
+
+class TrialRunner {
+ public:
+  using Progress = std::function<void()>;
+
+  // Throws unless the device runs a known-good kernel.
+  TrialRunner(Device& device, std::string_view harness_code, Company company = {});
+
+  // A warning if something else seems to be using the device; otherwise empty.
+  std::string look_for_other_load();
+
+  Done judge(const StageRequest& request, const Progress& progress);
+  Outcome judge(const TrialRequest& request, const Progress& progress);
+  FinalsRequest::Reply judge(const FinalsRequest& request, const Progress& progress);
+  Outcome judge(const RaggedRequest& request, const Progress& progress);
+
+ private:
+  struct Loaded {
+    const Definition* definition = nullptr;
+    Config config;
+    std::string macros;
+    std::shared_ptr<const Program> program;
+
+    [[nodiscard]] bool serves(const Problem& problem) const;
+    [[nodiscard]] Plan plan(const Problem& problem) const { return {program, problem.launch(config)}; }
+  };
+  struct Staged {
+    std::string shape;
+    Loaded reference;
+    std::optional<Loaded> prepare;
+    std::unique_ptr<Bench> bench;
+    std::shared_ptr<const Expected> expected;
+    std::unique_ptr<Rotation> rotation;
+  };
+  struct Remembered {
+    std::string key;
+    std::shared_ptr<const Expected> expected;
+    std::size_t bytes = 0;
+  };
+
+  Loaded load(const Entrant& entrant);
+  [[nodiscard]] Problem staged_problem(const Loaded& entrant) const;
+  std::unique_ptr<Bench> make_bench(const Problem& problem, bool skewed);
+  std::shared_ptr<const Expected> expected_for(const std::string& key, const Problem& problem);
+  Rotation& rotation();
+
+  Harness harness_;
+  std::map<std::string, DefinitionPtr> definitions_;
+  std::deque<Remembered> remembered_;  // so that a shape's reference runs once, however often it is staged
+  std::unique_ptr<Staged> staged_;
+};
+
+}  // namespace tb
