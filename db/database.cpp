@@ -36,7 +36,7 @@ void run_check(const Connection& connection, const std::string& pragma) {
 }  // namespace
 
 Database::Database(const std::string& path, Access access) : connection_(existing_file(path), access) {
-  check_format(connection_);
+  was_format_1_ = check_format(connection_) == 1;
   check_length(connection_, std::filesystem::file_size(path));
   if (access == Access::read) return;
   // Changing the mode writes one page. With the journal in memory, a kill at that moment leaves no hot
@@ -45,11 +45,12 @@ Database::Database(const std::string& path, Access access) : connection_(existin
     connection_.execute("PRAGMA journal_mode = MEMORY");
     if (connection_.ask<std::string>("PRAGMA journal_mode = WAL") != "wal") {
       connection_.execute("PRAGMA journal_mode = DELETE");  // a file system without shared memory
-      return;
     }
   }
-  in_wal_mode_ = true;
-  connection_.execute("PRAGMA synchronous = NORMAL");
+  in_wal_mode_ = connection_.ask<std::string>("PRAGMA journal_mode") == "wal";
+  if (in_wal_mode_) connection_.execute("PRAGMA synchronous = NORMAL");
+  migrate(connection_);
+  was_format_1_ = false;
 }
 
 Database::Database(Image image) : connection_("the database in memory", image.bytes) {
@@ -58,7 +59,7 @@ Database::Database(Image image) : connection_("the database in memory", image.by
       image.bytes[read_version_offset] == 2) {
     fail(ErrorKind::bad_database, "{}: is still being tuned; embed the output of `tune pack`", name());
   }
-  check_format(connection_);
+  was_format_1_ = check_format(connection_) == 1;
   check_length(connection_, image.bytes.size());
 }
 
@@ -75,7 +76,11 @@ Database::~Database() {
   }
 }
 
+// A tuner may migrate the file while a reader has it open.
+bool Database::is_format_1() const { return was_format_1_ && check_format(connection_) == 1; }
+
 void Database::check_pages(std::string_view table) const {
+  if (table == LibraryWinnerRow::table && is_format_1()) return;
   run_check(connection_, fmt::format("PRAGMA quick_check({})", table));
 }
 
@@ -92,8 +97,10 @@ void Database::damaged_row(std::string_view table, std::string_view key) const {
        name(), table, shown);
 }
 
-std::string Database::select_sql(std::string_view table, std::string_view columns, std::string_view clause) {
-  return fmt::format("SELECT {}, checksum FROM {} {}", columns, table, clause);
+std::string Database::select_sql(std::string_view table, std::string_view columns,
+                                 std::string_view clause) const {
+  return fmt::format("SELECT {}, checksum FROM {} {}", columns,
+                     is_format_1() ? table_in_format_1(table) : table, clause);
 }
 
 std::string Database::key_clause(std::string_view columns, std::size_t count) {

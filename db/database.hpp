@@ -21,7 +21,8 @@ class Database {
   };
 
   // These reject what is missing, foreign, newer or truncated. A writer keeps the file in WAL mode, so
-  // that readers work beside it and after it is killed, and leaves a file that stands alone.
+  // that readers work beside it and after it is killed, and leaves a file that stands alone. A writer
+  // also migrates an older file, which a reader leaves as it is.
   Database(const std::string& path, Access access);
   explicit Database(Image image);
   Database();  // new, empty, in memory
@@ -98,6 +99,13 @@ class Database {
         .step();
   }
 
+  // Removes the row with this key, if there is one.
+  template <class Row, class... Key>
+  void erase(const Key&... key) {
+    static_assert(sizeof...(Key) == Row::key_columns);
+    remove<Row>(key_clause(Row::columns, Row::key_columns), key...);
+  }
+
   [[noreturn]] void damaged_row(std::string_view table, std::string_view key) const;
 
  private:
@@ -108,12 +116,15 @@ class Database {
                Row::fields(row));
   }
 
-  static std::string select_sql(std::string_view table, std::string_view columns, std::string_view clause);
+  [[nodiscard]] bool is_format_1() const;
+  [[nodiscard]] std::string select_sql(std::string_view table, std::string_view columns,
+                                       std::string_view clause) const;
   static std::string key_clause(std::string_view columns, std::size_t count);
   Statement& insert_statement(std::string_view conflict, std::string_view table, std::string_view columns);
 
   Connection connection_;
   std::map<std::pair<std::string_view, std::string_view>, Statement> inserts_;
+  bool was_format_1_ = false;  // when it was opened
   bool in_wal_mode_ = false;
 };
 

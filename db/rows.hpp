@@ -1,6 +1,7 @@
-// The rows of format version 1; db/schema.cpp says what each column means. Every key is derived from
+// The rows of the current format; db/schema.cpp says what each column means. Every key is derived from
 // content, so the union of two files needs no renumbering. `fields` lists a row's members in the order of
-// its table's columns, of which the first `key_columns` are its key.
+// its table's columns, of which the first `key_columns` are its key. Where a later format has added
+// columns, `first_columns` counts those of format 1.
 #pragma once
 
 #include <cstdint>
@@ -136,16 +137,23 @@ struct WinnerRow {
   std::optional<double> us, spread, vendor_us, default_us;
   std::int64_t driver = 0;
   std::int64_t at = 0;
-  std::string searched;
+  std::string searched, written_by;
 
   static constexpr std::string_view table = "winners";
   static constexpr std::string_view columns =
-      "device, op, shape, kernel, fingerprint, us, spread, vendor_us, default_us, driver, at, searched";
+      "device, op, shape, kernel, fingerprint, us, spread, vendor_us, default_us, driver, at, searched, "
+      "written_by";
   static constexpr std::size_t key_columns = 3;
+  static constexpr std::size_t first_columns = 12;
   static auto fields(auto& row) {
     return std::tie(row.device, row.op, row.shape, row.kernel, row.fingerprint, row.us, row.spread,
-                    row.vendor_us, row.default_us, row.driver, row.at, row.searched);
+                    row.vendor_us, row.default_us, row.driver, row.at, row.searched, row.written_by);
   }
+};
+
+// An algorithm of a vendor's library that goes before the shape's WinnerRow, which is the best of our own.
+struct LibraryWinnerRow : WinnerRow {
+  static constexpr std::string_view table = "library_winners";
 };
 
 struct FallbackRow {
@@ -172,7 +180,7 @@ template <class Visit>
 void for_each_table(const Visit& visit) {
   std::apply([&](const auto&... rows) { (visit(rows), ...); },
              std::tuple<DefinitionRow, DeviceRow, ShapeRow, ConfigRow, CodeRow, KernelRow, TrialRow,
-                        WinnerRow, FallbackRow, RuleRow>{});
+                        WinnerRow, LibraryWinnerRow, FallbackRow, RuleRow>{});
 }
 
 }  // namespace tb

@@ -5,8 +5,9 @@
 namespace tb {
 namespace {
 
-// SQLite keeps the comments, so `.schema` in its shell documents a file.
-constexpr const char* tables = R"sql(
+// SQLite keeps the comments, so `.schema` in its shell documents a file. A new file is made as an old one is
+// migrated, so the two cannot differ.
+constexpr const char* format_1 = R"sql(
 CREATE TABLE definitions (
   id       TEXT NOT NULL PRIMARY KEY,  -- a hash of json
   op       TEXT NOT NULL,
@@ -106,24 +107,63 @@ CREATE TABLE rules (
   checksum INTEGER NOT NULL,
   PRIMARY KEY (op, shape, config)
 ) WITHOUT ROWID;
+)sql";
+
+// Every row and key of format 1 stays as it is.
+constexpr const char* to_format_2 = R"sql(
+ALTER TABLE winners ADD COLUMN written_by /* Tunebook's version; empty if from format 1 */ TEXT NOT NULL DEFAULT '';
+CREATE TABLE library_winners (  -- a vendor's algorithm that goes before the shape's row of winners, with its columns
+  device      TEXT NOT NULL REFERENCES devices,
+  op          TEXT NOT NULL,
+  shape       TEXT NOT NULL,
+  kernel      TEXT NOT NULL REFERENCES kernels,  -- its code's compiler is the library's version
+  fingerprint TEXT NOT NULL,
+  us          REAL,
+  spread      REAL,
+  vendor_us   REAL,
+  default_us  REAL,
+  driver      INTEGER NOT NULL,
+  at          INTEGER NOT NULL,
+  searched    TEXT NOT NULL,
+  checksum    INTEGER NOT NULL,
+  written_by  TEXT NOT NULL,
+  PRIMARY KEY (device, op, shape)
+) WITHOUT ROWID;
+DROP VIEW IF EXISTS results;
 CREATE VIEW results AS
-  SELECT devices.name AS device, devices.target, winners.op, shapes.name, winners.shape, shapes.calls,
-         configs.id AS config, configs.variant, configs.params, us, spread, vendor_us, default_us
-  FROM winners
-  JOIN devices ON devices.id = winners.device
-  JOIN kernels ON kernels.id = winners.kernel
+  SELECT devices.name AS device, devices.target, best.op, shapes.name, best.shape, shapes.calls,
+         configs.id AS config, configs.variant, configs.params, us, spread, vendor_us, default_us, written_by
+  FROM (SELECT * FROM library_winners UNION ALL
+        SELECT * FROM winners WHERE (device, op, shape) NOT IN (SELECT device, op, shape FROM library_winners)) AS best
+  JOIN devices ON devices.id = best.device
+  JOIN kernels ON kernels.id = best.kernel
   JOIN configs ON configs.id = kernels.config
-  LEFT JOIN shapes ON shapes.op = winners.op AND shapes.shape = winners.shape;
+  LEFT JOIN shapes ON shapes.op = best.op AND shapes.shape = best.shape;
+PRAGMA user_version = 2;
 )sql";
 
 }  // namespace
 
 void create_schema(const Connection& connection) {
-  connection.execute(fmt::format("PRAGMA application_id = {}; PRAGMA user_version = {};{}", application_id,
-                                 format_version, tables));
+  connection.execute(fmt::format("PRAGMA application_id = {};{}{}", application_id, format_1, to_format_2));
 }
 
-void check_format(const Connection& connection) {
+void migrate(const Connection& connection) {
+  if (check_format(connection) == format_version) return;
+  Transaction transaction{connection, Connection::Access::write};
+  if (check_format(connection) == 1) connection.execute(to_format_2);  // another writer may have been first
+  transaction.commit();
+}
+
+std::string_view table_in_format_1(std::string_view table) {
+  if (table == "winners") return "(SELECT *, '' AS written_by FROM winners)";
+  if (table == "library_winners") return "(SELECT *, '' AS written_by FROM winners WHERE 0)";
+  return table;
+}
+
+const char* tunebook_version() { return TUNEBOOK_VERSION; }
+
+std::int64_t check_format(const Connection& connection) {
   const auto version = connection.ask<std::int64_t>("PRAGMA user_version");
   if (connection.ask<std::int64_t>("PRAGMA application_id") != application_id || version < 1) {
     fail(ErrorKind::bad_database, "{}: is not a Tunebook database", connection.name());
@@ -133,6 +173,7 @@ void check_format(const Connection& connection) {
          "{}: has format version {}, which is newer than this Tunebook's {}; upgrade Tunebook",
          connection.name(), version, format_version);
   }
+  return version;
 }
 
 }  // namespace tb

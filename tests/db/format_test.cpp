@@ -78,6 +78,50 @@ TEST_F(Format, AFileOfVersion1OpensWholeRunsAndCanBeTunedFurther) {
   succeed(tuning("--db old.db"));
   EXPECT_EQ(count("winners", "old.db"), 3);
   EXPECT_EQ(count("rules", "old.db"), 1);
+  EXPECT_THAT(ask("SELECT written_by FROM winners ORDER BY shape", "old.db"),
+              ElementsAre("", "", tb_version()));
+}
+
+TEST_F(Format, AFileOfVersion1IsNotChangedByReading) {
+  for (const char* command :
+       {"tune show old.db", "tune pack old.db -o app.db", "tune merge old.db -o all.db"})
+    succeed(command);
+  EXPECT_TRUE(read_file("old.db") == image_);
+  EXPECT_THAT(ask("PRAGMA user_version", "app.db"), ElementsAre("2"));
+  EXPECT_EQ(json_of("tune show all.db --trials"), json_of("tune show old.db --trials"));
+}
+
+TEST_F(Format, MigrationKeepsEveryRowAndGivesTheSchemaOfANewFile) {
+  const auto rows = [](const std::string& path) {
+    std::vector<std::vector<std::string>> all;
+    for (const std::string& table :
+         ask("SELECT name FROM sqlite_schema WHERE type = 'table'", TUNEBOOK_FIXTURES "/version1.db"))
+      all.push_back(ask("SELECT checksum FROM " + table + " ORDER BY 1", path));
+    all.push_back(ask("SELECT shape || config || us FROM results ORDER BY 1", path));
+    return all;
+  };
+  const auto before = rows("old.db");
+  ASSERT_EQ(before.size(), 11);
+  ASSERT_THAT(before, Each(Not(IsEmpty())));
+  Database{"old.db", Database::Access::write}.check_all();
+  EXPECT_THAT(ask("PRAGMA user_version", "old.db"), ElementsAre("2"));
+  EXPECT_EQ(rows("old.db"), before);
+  write_file("new.db", Database{}.serialize());
+  const std::string schema = "SELECT sql FROM sqlite_schema WHERE sql NOT NULL ORDER BY name";
+  EXPECT_EQ(ask(schema, "old.db"), ask(schema, "new.db"));
+}
+
+TEST_F(Format, AReaderGoesOnWhenItsFileIsMigratedAndTheNewColumnIsChecksummed) {
+  {
+    const Database reader{"old.db", Database::Access::read};
+    WinnerRow winner = reader.all<WinnerRow>().at(0);
+    winner.written_by = "7.1";
+    Database writer{"old.db", Database::Access::write};
+    writer.put(winner);
+    EXPECT_EQ(read_contents(reader).winners.at(0).written_by, "7.1");
+  }
+  execute("old.db", "UPDATE winners SET written_by = ''");
+  EXPECT_THAT(run("tune show old.db").errors, HasSubstr("damaged"));
 }
 
 TEST_F(Format, ANewerFileIsRefused) {
