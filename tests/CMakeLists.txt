@@ -49,7 +49,7 @@ add_library(failing_disk MODULE support/failing_disk.c)
 target_compile_options(failing_disk PRIVATE -fno-sanitize=all)
 target_link_options(failing_disk PRIVATE -fno-sanitize=all)
 
-tunebook_tests(db_tests FOLDERS db LINK toy_support LABELS host)
+tunebook_tests(db_tests FOLDERS db tuner/policy LINK toy_support LABELS host)
 target_compile_definitions(db_tests PRIVATE TUNEBOOK_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/db")
 tunebook_tests(tuner_tests FOLDERS tuner LINK toy_support LABELS host)
 set_target_properties(tuner_tests PROPERTIES UNITY_BUILD_BATCH_SIZE 0)

@@ -16,7 +16,7 @@ tunebook_library(tunebook_inputs import search)
 target_sources(tunebook_inputs PRIVATE files.cpp embedded_files.cpp)
 target_link_libraries(tunebook_inputs PUBLIC tunebook_spaces PRIVATE Eigen3::Eigen tunebook_csv tunebook_yaml)
 
-tunebook_library(tunebook_tuner compile trial vendor worker session results report ship cluster)
+tunebook_library(tunebook_tuner support compile trial vendor worker policy session results report ship cluster)
 target_link_libraries(tunebook_tuner PUBLIC tunebook_inputs tunebook_runtime)
 
 find_package(CLI11 REQUIRED)

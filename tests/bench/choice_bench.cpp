@@ -16,9 +16,9 @@ int main(int argc, char** argv) try {
     const bench::RuntimeCall peer{peer_book, problem};
     const Bench tensors{rig.harness(), problem, nullptr};
     Rotation rotation{tensors};
-    const std::array contenders{ours.contender(), peer.contender()};
-    for (const Contender& each : contenders) each(rotation.next(), rig.harness().stream());  // loads its code
-    const auto times = time_interleaved(rotation, contenders, bench::measuring);
+    const std::array launchers{ours.launcher(), peer.launcher()};
+    for (const Launcher& each : launchers) each(rotation.next(), rig.harness().stream());  // loads its code
+    const auto times = time_interleaved(rotation, launchers, bench::measuring);
     return bench::Comparison{times[0].us, {{"speed", times[1].us / times[0].us}}};
   });
 } catch (const std::exception& error) {

@@ -15,7 +15,7 @@
 #include "tests/kernels/support/rig.hpp"
 #include "tuner/files.hpp"
 #include "tuner/session/console.hpp"
-#include "tuner/worker/process.hpp"
+#include "tuner/support/process.hpp"
 
 namespace tb {
 namespace {

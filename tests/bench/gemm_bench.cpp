@@ -70,7 +70,7 @@ class Peer {
     if (choices.empty()) reject("the vendor's library has no such product");
   }
 
-  std::vector<Contender> choices;
+  std::vector<Launcher> choices;
 
  private:
   void add_gate(Device& device, const Operand& c) {
@@ -102,11 +102,11 @@ class Peer {
 
 bench::Comparison measure(const std::shared_ptr<OpenBook>& book, Harness& harness, const Problem& problem) {
   const bench::RuntimeCall call{book, problem};
-  const Contender ours = call.contender();
+  const Launcher ours = call.launcher();
   Launch in_turn = call.chosen().plan.value().steps();
   for (Step& step : in_turn.steps) step.overlap = false;
   const Plan plan_in_turn{book->program(harness.device(), *call.chosen().choice.kernel), in_turn};
-  const Contender without_overlap = [&](auto arguments, Stream stream) {
+  const Launcher without_overlap = [&](auto arguments, Stream stream) {
     plan_in_turn.launch(arguments, call.workspace(), stream);
   };
 
@@ -114,7 +114,7 @@ bench::Comparison measure(const std::shared_ptr<OpenBook>& book, Harness& harnes
   Rotation rotation{tensors};
   const Peer peer{harness, problem};
   ours(rotation.next(), harness.stream());  // a first call loads code
-  for (const Contender& choice : peer.choices) choice(rotation.next(), harness.stream());
+  for (const Launcher& choice : peer.choices) choice(rotation.next(), harness.stream());
 
   const auto screened = time_interleaved(rotation, peer.choices, screening);
   const auto best =

@@ -15,7 +15,7 @@
 #include "spaces/support/error.hpp"
 #include "tests/kernels/support/programs.hpp"
 #include "tests/kernels/support/rig.hpp"
-#include "tuner/worker/process.hpp"
+#include "tuner/support/process.hpp"
 
 namespace tb {
 namespace {

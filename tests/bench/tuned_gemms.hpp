@@ -47,7 +47,7 @@ class RuntimeCall {
 
   [[nodiscard]] const ChosenPlan& chosen() const { return chosen_; }
   [[nodiscard]] void* workspace() const { return workspace_.data(); }
-  [[nodiscard]] Contender contender() const {
+  [[nodiscard]] Launcher launcher() const {
     return [this](auto arguments, Stream stream) {
       static_cast<void>(op_.launch({dims_, {}, arguments, workspace_.data(), workspace_.size(), stream}));
     };

@@ -15,8 +15,8 @@ namespace {
 
 void wait() { std::this_thread::sleep_for(std::chrono::milliseconds{std::stoi(environment("WAITING_MS"))}); }
 
-Measurement made_up_time(const Entrant& entrant) {
-  return {100 + static_cast<double>(hash_bytes(entrant.params) % 100), 0.01};
+Measurement made_up_time(const CandidateCode& candidate) {
+  return {100 + static_cast<double>(hash_bytes(candidate.params) % 100), 0.01};
 }
 
 Offer answer(const SurveyRequest& /*request*/) {
@@ -35,13 +35,13 @@ Outcome answer(const RaggedRequest& /*request*/) { return {"ok", "", {}}; }
 
 Outcome answer(const TrialRequest& request) {
   wait();
-  return {"ok", "", made_up_time(request.entrant)};
+  return {"ok", "", made_up_time(request.candidate)};
 }
 
 FinalsRequest::Reply answer(const FinalsRequest& request) {
   wait();
   FinalsRequest::Reply reply;
-  for (const Entrant& entrant : request.entrants) reply.times.push_back(made_up_time(entrant));
+  for (const CandidateCode& candidate : request.candidates) reply.times.push_back(made_up_time(candidate));
   return reply;
 }
 

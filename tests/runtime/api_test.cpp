@@ -6,7 +6,7 @@
 #include "spaces/support/text.hpp"
 #include "tests/runtime/tuned.hpp"
 #include "tuner/files.hpp"
-#include "tuner/worker/process.hpp"
+#include "tuner/support/process.hpp"
 
 namespace tb::test {
 namespace {

@@ -10,7 +10,7 @@
 #include "spaces/support/error.hpp"
 #include "tests/runtime/tuned.hpp"
 #include "tuner/files.hpp"
-#include "tuner/worker/process.hpp"
+#include "tuner/support/process.hpp"
 
 namespace tb::test {
 namespace {

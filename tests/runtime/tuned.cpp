@@ -4,7 +4,7 @@
 
 #include "spaces/support/error.hpp"
 #include "tuner/files.hpp"
-#include "tuner/worker/process.hpp"
+#include "tuner/support/process.hpp"
 
 namespace tb::test {
 namespace {

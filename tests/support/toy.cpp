@@ -6,7 +6,7 @@
 #include <thread>
 
 #include "spaces/support/text.hpp"
-#include "tuner/worker/process.hpp"
+#include "tuner/support/process.hpp"
 
 namespace tb::test {
 namespace {

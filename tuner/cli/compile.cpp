@@ -4,7 +4,7 @@
 #include "tuner/cli/commands.hpp"
 #include "tuner/results/text_table.hpp"
 #include "tuner/session/untimed.hpp"
-#include "tuner/worker/process.hpp"
+#include "tuner/support/process.hpp"
 
 namespace tb {
 namespace {

@@ -14,7 +14,7 @@
 #include "tuner/results/text_table.hpp"
 #include "tuner/session/fleet.hpp"
 #include "tuner/session/shared_database.hpp"
-#include "tuner/worker/process.hpp"
+#include "tuner/support/process.hpp"
 
 namespace tb {
 namespace {

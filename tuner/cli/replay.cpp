@@ -6,6 +6,7 @@
 #include "spaces/support/error.hpp"
 #include "tuner/cli/commands.hpp"
 #include "tuner/files.hpp"
+#include "tuner/import/recorded_space.hpp"
 #include "tuner/results/text_table.hpp"
 #include "tuner/search/strategy_name.hpp"
 

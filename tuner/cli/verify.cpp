@@ -7,7 +7,7 @@
 #include "tuner/results/text_table.hpp"
 #include "tuner/session/compile_pool.hpp"
 #include "tuner/ship/verification.hpp"
-#include "tuner/worker/process.hpp"
+#include "tuner/support/process.hpp"
 
 namespace tb {
 namespace {

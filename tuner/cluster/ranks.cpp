@@ -10,7 +10,7 @@
 
 #include "runtime/driver/library.hpp"
 #include "spaces/support/error.hpp"
-#include "tuner/worker/process.hpp"
+#include "tuner/support/process.hpp"
 
 namespace tb {
 namespace {

@@ -7,7 +7,7 @@
 #include "spaces/support/error.hpp"
 #include "tuner/compile/compiler.hpp"
 #include "tuner/files.hpp"
-#include "tuner/worker/process.hpp"
+#include "tuner/support/process.hpp"
 
 namespace tb {
 namespace {

@@ -7,14 +7,9 @@
 #include <vector>
 
 #include "spaces/definition/definition.hpp"
-#include "tuner/search/search.hpp"
+#include "tuner/search/replay.hpp"
 
 namespace tb {
-
-struct RecordedSpace {
-  DefinitionPtr definition;  // one variant, `plain`, with the values that the rows have
-  std::vector<Observation> trials;
-};
 
 RecordedSpace read_recorded_space(std::string_view text, const std::string& origin);
 

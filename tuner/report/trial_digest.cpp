@@ -6,7 +6,7 @@
 #include <numeric>
 
 #include "tuner/results/text_table.hpp"
-#include "tuner/session/compile_pool.hpp"
+#include "tuner/support/compiler_log.hpp"
 
 namespace tb {
 namespace {

@@ -8,10 +8,14 @@
 #include <string>
 #include <vector>
 
-#include "tuner/import/recorded_space.hpp"
 #include "tuner/search/search.hpp"
 
 namespace tb {
+
+struct RecordedSpace {
+  DefinitionPtr definition;  // one variant, `plain`, with the values that the rows have
+  std::vector<Observation> trials;
+};
 
 struct ReplaySettings {
   Strategy strategy = Strategy::guided;

@@ -1,4 +1,4 @@
-#include "tuner/session/visit.hpp"
+#include "tuner/session/batch.hpp"
 
 #include <algorithm>
 
@@ -11,66 +11,66 @@ namespace {
 
 // What is tried before the search has its say: a pin, an old winner, pre-tuned ones, the default, and the
 // best of what a change made stale.
-std::vector<Config> first_configs(Context& context, Visit& visit,
+std::vector<Config> first_configs(Context& context, Batch& batch,
                                   const std::function<bool(const Config&)>& allow) {
-  const Task& task = *visit.task;
+  const Task& task = *batch.task;
   std::vector<Config> first;
-  if (const auto pinned = context.bans_and_pins.pinned(task.definition().name, task.key)) {
+  if (const auto& pinned = batch.history.pinned) {
     const auto config = context.shared_database.read(
         [&](const Database& database) { return stored_config(database, task.definition(), *pinned); });
     if (config) first.push_back(*config);
   }
-  if (visit.history.winner_config) first.push_back(*visit.history.winner_config);
+  if (batch.history.winner_config) first.push_back(*batch.history.winner_config);
   if (!context.settings.ignore_pretuned) {
-    std::ranges::copy(pretuned_configs(visit.problem), std::back_inserter(first));
+    std::ranges::copy(pretuned_configs(batch.problem), std::back_inserter(first));
   }
-  if (visit.default_config.empty()) {
-    for (Config& config : most_promising(visit.problem, 1, allow)) {
-      visit.default_config = config_id(task.definition(), config);
+  if (batch.default_config.empty()) {
+    for (Config& config : most_promising(batch.problem, 1, allow)) {
+      batch.default_config = config_id(task.definition(), config);
       first.push_back(std::move(config));
     }
   }
   constexpr std::size_t most_stale = 4;
-  for (std::size_t index = 0; index < std::min(most_stale, visit.history.stale.size()); ++index) {
-    first.push_back(visit.history.stale[index].config);
+  for (std::size_t index = 0; index < std::min(most_stale, batch.history.stale.size()); ++index) {
+    first.push_back(batch.history.stale[index].config);
   }
   std::erase_if(first, [&](const Config& config) {
-    return !visit.problem.admits(config) ||
-           visit.history.find(config_id(task.definition(), config)) != nullptr || (allow && !allow(config));
+    return !batch.problem.admits(config) ||
+           batch.history.find(config_id(task.definition(), config)) != nullptr || (allow && !allow(config));
   });
   return first;
 }
 
 // A point inside a range only has to tell a few configs apart.
-std::optional<Proposal> propose_contest(const Visit& visit, const std::function<bool(const Config&)>& allow) {
+std::optional<Proposal> propose_contest(const Batch& batch, const std::function<bool(const Config&)>& allow) {
   Proposal proposal;
-  for (const Config& config : visit.task->contest) {
-    const bool tried = visit.history.find(config_id(visit.task->definition(), config)) != nullptr;
-    if (!tried && visit.problem.admits(config) && (!allow || allow(config)))
+  for (const Config& config : batch.task->contest) {
+    const bool tried = batch.history.find(config_id(batch.task->definition(), config)) != nullptr;
+    if (!tried && batch.problem.admits(config) && (!allow || allow(config)))
       proposal.configs.push_back(config);
   }
-  const bool decided = !visit.task->contest.empty() && !visit.history.ranked().empty();
+  const bool decided = !batch.task->contest.empty() && batch.history.any_passed();
   return decided || !proposal.configs.empty() ? std::optional{proposal} : std::nullopt;
 }
 
-Proposal propose_next(Context& context, Precedents& precedents, Visit& visit, std::size_t count) {
+Proposal propose_next(Context& context, Precedents& precedents, Batch& batch, std::size_t count) {
   const TuneSettings& settings = context.settings;
-  const Task& task = *visit.task;
+  const Task& task = *batch.task;
   SearchState state{.strategy = settings.strategy,
                     .seed = hash_bytes(task.key, settings.seed),
                     .allow = unbanned(task.definition(), task.key, context.bans_and_pins)};
-  if (auto contest = propose_contest(visit, state.allow)) return std::move(*contest);
-  state.first = first_configs(context, visit, state.allow);
+  if (auto contest = propose_contest(batch, state.allow)) return std::move(*contest);
+  state.first = first_configs(context, batch, state.allow);
   if (count == 0) return {};
-  for (const auto& [candidate, row] : visit.history.trials)
+  for (const auto& [candidate, row] : batch.history.trials)
     state.trials.push_back({candidate.config, row.us});
   if (settings.strategy == Strategy::guided) {
     state.precedents = precedents.near(task);
-    if (!visit.history.stale.empty())
-      state.precedents.push_back({task.shape, task.model->info, visit.history.stale});
+    if (!batch.history.stale.empty())
+      state.precedents.push_back({task.shape, task.model->info, batch.history.stale});
   }
-  Proposal proposal = propose(visit.problem, state, count);
-  if (proposal.converged && !settings.evals && !visit.history.ranked().empty()) {
+  Proposal proposal = propose(batch.problem, state, count);
+  if (proposal.converged && !settings.evals && batch.history.any_passed()) {
     std::erase_if(proposal.configs,
                   [&](const Config& config) { return std::ranges::count(state.first, config) == 0; });
   }
@@ -85,37 +85,37 @@ std::string search_id(const Operator& op, const DeviceModel& model, const TuneSe
   return id;
 }
 
-Visit plan_visit(Context& context, Precedents& precedents, const Task& task, const VisitPlan& plan) {
+Batch plan_batch(Context& context, Precedents& precedents, const Task& task, const BatchPlan& plan) {
   const TuneSettings& settings = context.settings;
   const Problem problem = task.problem();
   const Essentials essentials{task, problem, context.compilers};
-  Visit visit{.task = &task,
+  Batch batch{.task = &task,
               .problem = problem,
               .essentials = essentials,
               .history = History{context, task, problem, essentials.reference},
               .default_config = plan.default_config};
-  const std::size_t tried = visit.history.trials.size();
+  const std::size_t tried = batch.history.trials.size();
   const std::size_t allowed = settings.evals ? *settings.evals - std::min(*settings.evals, tried) : SIZE_MAX;
-  Proposal proposal = propose_next(context, precedents, visit, std::min(plan.batch_size, allowed));
+  Proposal proposal = propose_next(context, precedents, batch, std::min(plan.size, allowed));
   // A search ends with `plain`, where that is quick enough to be the reference: no winner may be slower.
   const Definition& definition = task.definition();
   const bool has_one_plain =
       definition.plain == definition.reference && definition.variants[definition.plain].params.empty();
   const std::string plain = has_one_plain ? config_id(definition, {definition.plain}) : "";
   if (proposal.configs.empty() && allowed > 0 && task.contest.empty() && has_one_plain &&
-      visit.history.find(plain) == nullptr && !context.bans_and_pins.bans(task.key, plain)) {
+      batch.history.find(plain) == nullptr && !context.bans_and_pins.bans(task.key, plain)) {
     proposal.configs.push_back({definition.plain});
   }
   for (Config& config : proposal.configs) {
-    visit.batch.emplace_back(task, problem, std::move(config), settings.must_repeat)
+    batch.candidates.emplace_back(task, problem, std::move(config), settings.must_repeat)
         .submit(context.compilers);
   }
-  visit.likely_gain = proposal.likely_gain;
-  visit.is_last = visit.batch.empty() || visit.batch.size() >= allowed;
-  visit.ends_search = visit.batch.empty() && allowed > 0 && task.contest.empty();
+  batch.likely_gain = proposal.likely_gain;
+  batch.is_last = batch.candidates.empty() || batch.candidates.size() >= allowed;
+  batch.ends_search = batch.candidates.empty() && allowed > 0 && task.contest.empty();
   if (plan.with_general)
-    visit.generals = general_candidates(task, problem, context.bans_and_pins, context.compilers);
-  return visit;
+    batch.generals = general_candidates(task, problem, context.bans_and_pins, context.compilers);
+  return batch;
 }
 
 }  // namespace tb

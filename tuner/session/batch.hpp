@@ -1,4 +1,4 @@
-// A device's next spell on one shape: a batch of configs, already compiling. Visits are planned ahead, on
+// The candidates that a device tries next on one shape, already compiling. Batches are planned ahead, on
 // other threads, so that neither the search nor the compilers keep a device waiting.
 #pragma once
 
@@ -7,12 +7,12 @@
 
 namespace tb {
 
-struct Visit {
+struct Batch {
   const Task* task = nullptr;
   Problem problem;
   Essentials essentials;
   History history;
-  std::vector<Candidate> batch;
+  std::vector<Candidate> candidates;
   std::vector<std::vector<Candidate>> generals;  // of each list, the first that passes becomes a fallback
   std::string default_config;                    // the id of what would run without tuning
   double likely_gain = 0;
@@ -20,13 +20,13 @@ struct Visit {
   bool ends_search = false;  // and not just this run's share of it
 };
 
-struct VisitPlan {
-  std::size_t batch_size = 0;
+struct BatchPlan {
+  std::size_t size = 0;
   bool with_general = false;
-  std::string default_config;  // if an earlier visit has found it
+  std::string default_config;  // if an earlier batch has found it
 };
 
-Visit plan_visit(Context& context, Precedents& precedents, const Task& task, const VisitPlan& plan);
+Batch plan_batch(Context& context, Precedents& precedents, const Task& task, const BatchPlan& plan);
 
 // Identifies an operator's sources, space and compiler: a search that ended under one need not be repeated.
 std::string search_id(const Operator& op, const DeviceModel& model, const TuneSettings& settings);

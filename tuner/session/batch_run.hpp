@@ -1,13 +1,38 @@
-// Carries out a Visit on one device: the batch's trials, each stored as it finishes; then the final round
-// that decides the winner; then the checks that let it serve other shapes.
+// Runs a Batch on one device: its trials, then the final round, then the checks that let kernels serve other
+// shapes. trials.cpp, finals.cpp and fallbacks.cpp have one of those steps each.
 #pragma once
 
+#include <set>
+
+#include "tuner/session/batch.hpp"
 #include "tuner/session/device_worker.hpp"
-#include "tuner/session/visit.hpp"
 
 namespace tb {
 
 // Throws Stopped, DeviceFailed, ShapeFailed, or an Error that ends the run.
-void carry_out(Context& context, DeviceWorker& device, Visit& visit);
+void run_batch(Context& context, DeviceWorker& device, Batch& batch);
+
+// What the steps share.
+struct BatchRun {
+  Context& context;
+  DeviceWorker& device;
+  Batch& batch;
+  const Task& task = *batch.task;
+  History& history = batch.history;
+  std::set<std::string> checked;  // the configs that this batch has run
+};
+
+// Tries the candidates until the time is up, and stores each trial as it finishes.
+void run_trials(BatchRun& run);
+// Checks again a config that passed in an earlier batch, which may have had another reference.
+bool still_passes(BatchRun& run, const TrialRow& trial);
+
+// Runs a final round if one is due. Returns the winner, or null if nothing passed or the round failed.
+const Candidate* settle_winner(BatchRun& run);
+// The row that makes a candidate the winner, with the measurements of `figures`.
+WinnerRow winner_row(const BatchRun& run, const Candidate& candidate, WinnerRow figures);
+
+// Checks the winner on ragged shapes, and stores the general kernels that pass that check too.
+void keep_fallbacks(BatchRun& run, const Candidate& winner);
 
 }  // namespace tb

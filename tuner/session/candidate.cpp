@@ -66,10 +66,10 @@ bool Candidate::is_built() const {
   return refusal || compiled.wait_for(Seconds{0}) == std::future_status::ready;
 }
 
-Entrant Candidate::entrant(SharedDatabase& shared_database) const {
-  CodeRow code =
+CandidateCode Candidate::code(SharedDatabase& shared_database) const {
+  CodeRow row =
       shared_database.read([&](const Database& database) { return database.get<CodeRow>(kernel.code); });
-  return {op->row.json, config_row.variant, config_row.params, kernel.macros, std::move(code.object.bytes)};
+  return {op->row.json, config_row.variant, config_row.params, kernel.macros, std::move(row.object.bytes)};
 }
 
 void Candidate::store(Database& database) const {

@@ -18,7 +18,7 @@ struct Candidate {
 
   [[nodiscard]] std::string name() const { return describe(*op->definition, config); }
   // These two need a build that is `ok`.
-  [[nodiscard]] Entrant entrant(SharedDatabase& shared_database) const;
+  [[nodiscard]] CandidateCode code(SharedDatabase& shared_database) const;
   void store(Database& database) const;
 
   const Operator* op;

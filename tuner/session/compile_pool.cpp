@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "spaces/support/error.hpp"
-#include "spaces/support/text.hpp"
 
 namespace tb {
 namespace {
@@ -104,13 +103,6 @@ Build CompilePool::build(const Host& host, Worker& worker, const Job& job) {
                     {std::move(compiled.object)}};
   shared_database_.write([&](Database& database) { database.add(row); });
   return {};
-}
-
-std::string first_error(const std::string& log) {
-  const auto lines = split(log, "\n");
-  const auto error =
-      std::ranges::find_if(lines, [](std::string_view line) { return line.find("error") != line.npos; });
-  return std::string{error != lines.end() ? *error : lines.empty() ? "" : lines.front()};
 }
 
 }  // namespace tb

@@ -10,6 +10,7 @@
 
 #include "tuner/session/fleet.hpp"
 #include "tuner/session/shared_database.hpp"
+#include "tuner/support/compiler_log.hpp"
 
 namespace tb {
 
@@ -53,8 +54,5 @@ class CompilePool {
   bool closing_ = false;
   std::vector<std::jthread> threads_;
 };
-
-// The line of a compiler's log that says most: its first error.
-std::string first_error(const std::string& log);
 
 }  // namespace tb

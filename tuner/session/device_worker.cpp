@@ -86,7 +86,7 @@ Outcome DeviceWorker::ask(const RaggedRequest& request) { return judge(request);
 
 std::optional<FinalsRequest::Reply> DeviceWorker::ask(FinalsRequest request) {
   constexpr double launches_for_each = 4;  // where one launch is slow enough to come near the timeout
-  const Seconds timeout = timeout_ * (launches_for_each * static_cast<double>(request.entrants.size() + 1));
+  const Seconds timeout = timeout_ * (launches_for_each * static_cast<double>(request.candidates.size() + 1));
   while (true) {
     std::string cause;
     try {

@@ -28,7 +28,7 @@ class DeviceWorker {
 
   Outcome ask(const TrialRequest& request);
   Outcome ask(const RaggedRequest& request);
-  // Empty if the entrants fail in it; a failure of the vendor's library costs only the comparison.
+  // Empty if the candidates fail in it; a failure of the vendor's library costs only the comparison.
   std::optional<FinalsRequest::Reply> ask(FinalsRequest request);
 
   [[nodiscard]] std::int64_t driver() const { return driver_; }

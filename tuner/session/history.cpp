@@ -14,7 +14,7 @@ std::optional<Config> stored_config(const Database& database, const Definition& 
 }
 
 History::History(Context& context, const Task& task, const Problem& problem, const Candidate& reference)
-    : reference_code(reference.kernel.code) {
+    : reference_code(reference.kernel.code), pinned(context.bans_and_pins.pinned(task.op->row.op, task.key)) {
   const Definition& definition = task.definition();
   std::map<std::string, std::vector<TrialRow>> by_config;
   std::map<std::string, ConfigRow> configs;
@@ -55,20 +55,28 @@ const History::Entry* History::find(std::string_view config_id) const {
   return entry == trials.end() ? nullptr : &*entry;
 }
 
-std::vector<const History::Entry*> History::ranked() const {
-  std::vector<const Entry*> passed;
-  for (const Entry& entry : trials) {
-    if (entry.row.status == status::ok) passed.push_back(&entry);
+void History::add(const Candidate& candidate, const TrialRow& row) {
+  const auto earlier =
+      std::ranges::find_if(trials, [&](const Entry& each) { return each.row.config == row.config; });
+  if (earlier != trials.end()) {
+    earlier->row = row;
+  } else {
+    trials.push_back({candidate, row});
   }
-  std::ranges::stable_sort(passed, {}, [](const Entry* entry) { return *entry->row.us; });
-  return passed;
 }
 
-const History::Entry* History::incumbent() const {
-  const Entry* entry = winner && winner->at > 0 ? find(winner_config_id) : nullptr;
-  const bool holds = entry != nullptr && entry->row.status == status::ok &&
-                     winner->fingerprint == with_reference(entry->candidate);
-  return holds ? entry : nullptr;
+void History::set_winner(const Candidate& candidate, WinnerRow row) {
+  winner = std::move(row);
+  winner_config_id = candidate.config_row.id;
+}
+
+Standings History::standings() const {
+  Standings standings{
+      .winner = winner ? &*winner : nullptr, .winner_config = winner_config_id, .pinned = pinned};
+  for (const Entry& entry : trials) standings.trials.push_back(&entry.row);
+  const Entry* entry = winner ? find(winner_config_id) : nullptr;
+  standings.winner_is_current = entry != nullptr && winner->fingerprint == with_reference(entry->candidate);
+  return standings;
 }
 
 }  // namespace tb

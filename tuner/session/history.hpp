@@ -2,6 +2,7 @@
 // or definition has made stale.
 #pragma once
 
+#include "tuner/policy/winner_policy.hpp"
 #include "tuner/session/candidate.hpp"
 #include "tuner/session/context.hpp"
 
@@ -16,12 +17,17 @@ struct History {
   History(Context& context, const Task& task, const Problem& problem, const Candidate& reference);
 
   [[nodiscard]] const Entry* find(std::string_view config_id) const;
-  // The trials that passed and are not banned, fastest first.
-  [[nodiscard]] std::vector<const Entry*> ranked() const;
+  [[nodiscard]] const Candidate& candidate_of(const TrialRow& trial) const {
+    return find(trial.config)->candidate;
+  }
+  [[nodiscard]] Standings standings() const;  // they point into this history
+  [[nodiscard]] bool any_passed() const { return !standings().ranked().empty(); }
   // A verdict on results holds only for the reference that it was reached with.
   [[nodiscard]] std::string with_reference(const Candidate& candidate) const;
-  // The stored winner's trial, if it won a round and nothing has changed under it.
-  [[nodiscard]] const Entry* incumbent() const;
+
+  // These change the history, and not the database. A trial replaces its config's earlier one.
+  void add(const Candidate& candidate, const TrialRow& row);
+  void set_winner(const Candidate& candidate, WinnerRow row);
 
   std::string reference_code;
   std::deque<Entry> trials;        // oldest first, and without banned configs
@@ -29,6 +35,7 @@ struct History {
   std::optional<WinnerRow> winner;
   std::optional<Config> winner_config;  // if the definition still has it
   std::string winner_config_id;
+  std::optional<std::string> pinned;
 };
 
 // The config that a stored id stands for, if the definition still has it.

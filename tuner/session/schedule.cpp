@@ -5,7 +5,7 @@
 namespace tb {
 namespace {
 
-// Under a budget a first visit is brief, so that every shape gets one.
+// Under a budget a first batch is brief, so that every shape gets one.
 std::size_t batch_size(const TuneSettings& settings, const Schedule::Standing& standing) {
   const bool on_cpu = standing.task.model->info.backend == Backend::cpu;
   if (settings.budget && !standing.has_winner) return on_cpu ? 2 : 4;
@@ -14,8 +14,8 @@ std::size_t batch_size(const TuneSettings& settings, const Schedule::Standing& s
 
 }  // namespace
 
-Schedule::Schedule(Context& context, Precedents& precedents, std::size_t lanes)
-    : context_(context), precedents_(precedents), lanes_(lanes) {}
+Schedule::Schedule(Context& context, Precedents& precedents, std::size_t devices)
+    : context_(context), precedents_(precedents), devices_(devices) {}
 
 void Schedule::add(std::vector<Task> tasks) {
   const TuneSettings& settings = context_.settings;
@@ -50,25 +50,25 @@ void Schedule::enqueue(Standing& standing, double likely_saving_us) {
 }
 
 void Schedule::plan_ahead() {
-  // A GPU's next visits compile while it runs. On the CPU that would disturb the timings.
+  // A GPU's next batches compile while it runs. On the CPU that would disturb the timings.
   const bool on_cpu = standings_.front().task.model->info.backend == Backend::cpu;
-  for (; !waiting_.empty() && planned_.size() < (on_cpu ? 1 : lanes_ + 5); waiting_.pop()) {
+  for (; !waiting_.empty() && planned_.size() < (on_cpu ? 1 : devices_ + 5); waiting_.pop()) {
     Standing& standing = *waiting_.top().standing;
-    standing.plan.batch_size = batch_size(context_.settings, standing);
+    standing.plan.size = batch_size(context_.settings, standing);
     planned_.push_back(
-        {&standing, std::async(std::launch::async, plan_visit, std::ref(context_), std::ref(precedents_),
+        {&standing, std::async(std::launch::async, plan_batch, std::ref(context_), std::ref(precedents_),
                                std::cref(standing.task), standing.plan)});
   }
 }
 
-std::optional<Schedule::Ticket> Schedule::next(std::size_t lane) {
+std::optional<Schedule::Ticket> Schedule::next(std::size_t device) {
   std::unique_lock lock{mutex_};
   changed_.wait(lock, [&] { return !planned_.empty() || !waiting_.empty() || running_ == 0; });
   if ((planned_.empty() && waiting_.empty()) || context_.out_of_time() || context_.stop.requested())
     return std::nullopt;
   plan_ahead();
   auto ticket = std::ranges::find_if(
-      planned_, [&](const Ticket& each) { return each.standing->lane.value_or(lane) == lane; });
+      planned_, [&](const Ticket& each) { return each.standing->device.value_or(device) == device; });
   if (ticket == planned_.end()) ticket = planned_.begin();
   Ticket taken = std::move(*ticket);
   planned_.erase(ticket);
@@ -76,20 +76,20 @@ std::optional<Schedule::Ticket> Schedule::next(std::size_t lane) {
   return taken;
 }
 
-void Schedule::visited(Standing& standing, const Visit& visit, std::size_t lane) {
-  const auto& winner = visit.history.winner;
+void Schedule::ran(Standing& standing, const Batch& batch, std::size_t device) {
+  const auto& winner = batch.history.winner;
   if (winner) precedents_.add(standing.task);
   const std::scoped_lock lock{mutex_};
   count(standing, -1);
   standing.has_winner = winner && winner->us;
-  standing.finished = visit.is_last && visit.batch.empty();
-  standing.trials = visit.history.trials.size();
+  standing.finished = batch.is_last && batch.candidates.empty();
+  standing.trials = batch.history.trials.size();
   standing.plan.with_general = standing.plan.with_general && !standing.has_winner;
-  standing.plan.default_config = visit.default_config;
-  standing.lane = lane;
+  standing.plan.default_config = batch.default_config;
+  standing.device = device;
   count(standing, 1);
   // Strategies that predict no gain still go round the shapes in turn.
-  const double gain = std::max(visit.likely_gain, 0.01 / static_cast<double>(standing.trials + 1));
+  const double gain = std::max(batch.likely_gain, 0.01 / static_cast<double>(standing.trials + 1));
   if (!standing.finished) enqueue(standing, standing.has_winner ? *winner->us * gain : 0);
   --running_;
   changed_.notify_all();

@@ -1,4 +1,4 @@
-// Hands out visits to the devices of one model as they become free. Every shape gets a first visit, the
+// Hands out batches to the devices of one model as they become free. Every shape gets a first batch, the
 // cheapest first, before any gets a second; after that, the next goes where `calls` times the time likely
 // to be saved is largest.
 #pragma once
@@ -8,7 +8,7 @@
 #include <queue>
 
 #include "spaces/support/error.hpp"
-#include "tuner/session/visit.hpp"
+#include "tuner/session/batch.hpp"
 
 namespace tb {
 
@@ -21,12 +21,12 @@ class Schedule {
     std::string failure;  // why it was skipped
     ErrorKind failure_kind = ErrorKind::failure;
     std::size_t trials = 0;
-    VisitPlan plan;
-    std::optional<std::size_t> lane;  // that visited it last, and so still has its reference's outputs
+    BatchPlan plan;
+    std::optional<std::size_t> device;  // that ran its last batch, and so still has its reference's outputs
   };
   struct Ticket {
     Standing* standing = nullptr;
-    std::future<Visit> visit;
+    std::future<Batch> batch;
   };
   struct Tally {
     std::size_t shapes = 0;
@@ -36,15 +36,15 @@ class Schedule {
     double work_done = 0;
   };
 
-  Schedule(Context& context, Precedents& precedents, std::size_t lanes);
+  Schedule(Context& context, Precedents& precedents, std::size_t devices);
 
-  // While no lane is running.
+  // While no device is running.
   void add(std::vector<Task> tasks);
 
-  // Waits while other lanes' visits may lead to more. Empty when all is done, or the time is up.
-  std::optional<Ticket> next(std::size_t lane);
+  // Waits while other devices' batches may lead to more. Empty when all is done, or the time is up.
+  std::optional<Ticket> next(std::size_t device);
   // Each ticket ends in one of these.
-  void visited(Standing& standing, const Visit& visit, std::size_t lane);
+  void ran(Standing& standing, const Batch& batch, std::size_t device);
   void skip(Standing& standing, ErrorKind kind, std::string why);
   void put_back(Standing& standing);
 
@@ -53,11 +53,11 @@ class Schedule {
 
  private:
   struct Waiting {
-    bool first_visit = false;
+    bool first_batch = false;
     double urgency = 0;
     Standing* standing = nullptr;
     friend bool operator<(const Waiting& a, const Waiting& b) {
-      return std::tie(a.first_visit, a.urgency, b.standing) < std::tie(b.first_visit, b.urgency, a.standing);
+      return std::tie(a.first_batch, a.urgency, b.standing) < std::tie(b.first_batch, b.urgency, a.standing);
     }
   };
   void enqueue(Standing& standing, double likely_saving_us);
@@ -66,7 +66,7 @@ class Schedule {
 
   Context& context_;
   Precedents& precedents_;
-  std::size_t lanes_;
+  std::size_t devices_;
   std::mutex mutex_;
   std::condition_variable changed_;
   std::deque<Standing> standings_;

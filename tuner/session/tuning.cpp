@@ -3,39 +3,39 @@
 #include <algorithm>
 
 #include "runtime/driver/chips.hpp"
-#include "tuner/session/lane.hpp"
+#include "tuner/session/batch_run.hpp"
 #include "tuner/session/ranges.hpp"
 #include "tuner/session/schedule.hpp"
 
 namespace tb {
 namespace {
 
-// The lanes of one model of device.
+// The devices of one model, each driven by a thread of its own.
 struct Team {
-  struct Lane {
+  struct Device {
     const Fleet::Member* member = nullptr;
-    std::unique_ptr<DeviceWorker> device;  // null once it has been set aside
+    std::unique_ptr<DeviceWorker> worker;  // null once it has been set aside
   };
-  std::vector<Lane> lanes;
+  std::vector<Device> devices;
   std::vector<TaskRange> ranges;
   std::unique_ptr<Schedule> schedule;
 };
 
-void run_lane(Context& context, Team& team, std::size_t index) {
-  Team::Lane& lane = team.lanes[index];
+void run_device(Context& context, Team& team, std::size_t index) {
+  Team::Device& device = team.devices[index];
   Schedule& schedule = *team.schedule;
-  while (auto ticket = lane.device ? schedule.next(index) : std::nullopt) {
+  while (auto ticket = device.worker ? schedule.next(index) : std::nullopt) {
     Schedule::Standing& standing = *ticket->standing;
     try {
-      Visit visit = ticket->visit.get();
-      carry_out(context, *lane.device, visit);
-      schedule.visited(standing, visit, index);
+      Batch batch = ticket->batch.get();
+      run_batch(context, *device.worker, batch);
+      schedule.ran(standing, batch, index);
     } catch (const ShapeFailed& failed) {
       context.console.note(fmt::format("{} is skipped: {}", standing.task.label(), failed.message));
       schedule.skip(standing, failed.kind, failed.message);
     } catch (const DeviceFailed& failed) {
-      context.console.note(fmt::format("warning: {} is set aside: {}", lane.member->label, failed.message));
-      lane.device.reset();
+      context.console.note(fmt::format("warning: {} is set aside: {}", device.member->label, failed.message));
+      device.worker.reset();
       schedule.put_back(standing);
     } catch (...) {
       context.stop.request();
@@ -59,14 +59,15 @@ void join_all(std::vector<std::future<void>>& threads) {
 void run_team(Context& context, Team& team) {
   for (bool more = true; more && !context.stop.requested() && !context.out_of_time();) {
     std::vector<std::future<void>> threads;
-    threads.reserve(team.lanes.size());
-    for (std::size_t index = 0; index < team.lanes.size(); ++index) {
-      threads.push_back(std::async(std::launch::async, run_lane, std::ref(context), std::ref(team), index));
+    threads.reserve(team.devices.size());
+    for (std::size_t index = 0; index < team.devices.size(); ++index) {
+      threads.push_back(std::async(std::launch::async, run_device, std::ref(context), std::ref(team), index));
     }
     join_all(threads);
-    if (std::ranges::none_of(team.lanes, [](const Team::Lane& lane) { return lane.device != nullptr; })) {
+    if (std::ranges::none_of(team.devices,
+                             [](const Team::Device& device) { return device.worker != nullptr; })) {
       fail(ErrorKind::device, "no {} is left that passes its known-good kernel",
-           describe(team.lanes[0].member->model->info));
+           describe(team.devices[0].member->model->info));
     }
     more = false;
     for (const TaskRange& range : team.ranges) {
@@ -80,8 +81,8 @@ void run_team(Context& context, Team& team) {
   }
   // A context takes a while to end, so a team's end together.
   std::vector<std::jthread> ending;
-  ending.reserve(team.lanes.size());
-  for (Team::Lane& lane : team.lanes) ending.emplace_back([&lane] { lane.device.reset(); });
+  ending.reserve(team.devices.size());
+  for (Team::Device& device : team.devices) ending.emplace_back([&device] { device.worker.reset(); });
 }
 
 class ProgressLine {
@@ -171,10 +172,10 @@ TuningOutcome tune(const Workload& workload, std::vector<Workload::Tasks> work, 
     compilers.submit(harness_source(), model, {});
     for (const Fleet::Member& member : fleet.members) {
       if (member.model != &model) continue;
-      team.lanes.push_back(
+      team.devices.push_back(
           {&member, std::make_unique<DeviceWorker>(member, harness, stop, console, settings.timeout)});
     }
-    team.schedule = std::make_unique<Schedule>(context, precedents, team.lanes.size());
+    team.schedule = std::make_unique<Schedule>(context, precedents, team.devices.size());
     team.schedule->add(std::move(work[index].tasks));
   }
   watch(context, teams);

@@ -1,5 +1,6 @@
 #include "tuner/session/untimed.hpp"
 
+#include "db/schema.hpp"
 #include "spaces/support/error.hpp"
 #include "tuner/session/pretuned.hpp"
 #include "tuner/session/tuning.hpp"
@@ -41,8 +42,12 @@ void store(Pending& pending, SharedDatabase& shared_database, CompilePool& compi
     for (const Candidate* general : generals) store_fallback(database, *general, role::general);
     winner->store(database);
     database.add(ShapeRow{task.op->row.op, task.key, task.name, task.calls});
-    database.put(
-        WinnerRow{task.model->row.id, task.op->row.op, task.key, winner->kernel.id, winner->fingerprint});
+    database.put(WinnerRow{.device = task.model->row.id,
+                           .op = task.op->row.op,
+                           .shape = task.key,
+                           .kernel = winner->kernel.id,
+                           .fingerprint = winner->fingerprint,
+                           .written_by = tunebook_version()});
   });
 }
 

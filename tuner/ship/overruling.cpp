@@ -1,63 +1,63 @@
 #include "tuner/ship/overruling.hpp"
 
 #include <limits>
+#include <map>
 
-#include "db/bans_and_pins.hpp"
+#include "db/schema.hpp"
+#include "tuner/policy/winner_policy.hpp"
 
 namespace tb {
 namespace {
 
-// The fastest trial that passed and is the latest word on a config that `wanted` accepts.
-template <class Wanted>
-std::optional<TrialRow> best_trial(const Database& database, const WinnerRow& winner, const Wanted& wanted) {
-  std::map<std::string, TrialRow> latest;
-  database.scan<TrialRow>([&](const TrialRow& trial) { latest[trial.config] = trial; },
-                          "WHERE device = ? AND op = ? AND shape = ? ORDER BY at", winner.device, winner.op,
-                          winner.shape);
-  std::optional<TrialRow> best;
-  for (const auto& [config, trial] : latest) {
-    if (trial.status == status::ok && wanted(config) && (!best || trial.us < best->us)) best = trial;
+// A stored winner's standings, with the trials that they point to.
+class StoredStandings : public Standings {
+ public:
+  StoredStandings(const Database& database, const WinnerRow& row, const BansAndPins& rules) {
+    database.scan<TrialRow>([&](const TrialRow& trial) { latest_[trial.config] = trial; },
+                            "WHERE device = ? AND op = ? AND shape = ? ORDER BY at", row.device, row.op,
+                            row.shape);
+    for (const auto& [config, trial] : latest_) {
+      if (!rules.bans(row.shape, config)) trials.push_back(&trial);
+    }
+    winner = &row;
+    winner_config = database.get<KernelRow>(row.kernel).config;
+    pinned = rules.pinned(row.op, row.shape);
   }
-  return best;
-}
+  StoredStandings(const StoredStandings&) = delete;
+
+ private:
+  std::map<std::string, TrialRow> latest_;
+};
 
 void promote(Database& database, const WinnerRow& old, const TrialRow& trial) {
-  database.put(WinnerRow{old.device,
-                         old.op,
-                         old.shape,
-                         trial.kernel,
-                         trial.fingerprint,
-                         trial.us,
-                         trial.spread,
-                         {},
-                         {},
-                         old.driver});
+  database.put(WinnerRow{.device = old.device,
+                         .op = old.op,
+                         .shape = old.shape,
+                         .kernel = trial.kernel,
+                         .fingerprint = trial.fingerprint,
+                         .us = trial.us,
+                         .spread = trial.spread,
+                         .driver = old.driver,
+                         .written_by = tunebook_version()});
 }
 
 }  // namespace
 
 Overruled enforce_rules(Database& database) {
-  const BansAndPins bans_and_pins{database.all<RuleRow>()};
+  const BansAndPins rules{database.all<RuleRow>()};
   Overruled overruled;
-  if (bans_and_pins.rows().empty()) return overruled;
+  if (rules.rows().empty()) return overruled;
   for (WinnerRow& winner : database.all<WinnerRow>()) {
-    const std::string config = database.get<KernelRow>(winner.kernel).config;
-    const auto pinned = bans_and_pins.pinned(winner.op, winner.shape);
-    const bool banned = bans_and_pins.bans(winner.shape, config);
-    if (!banned && pinned.value_or(config) == config) continue;
-    auto next = best_trial(database, winner, [&](const std::string& id) { return id == pinned; });
-    overruled.waiting += pinned && !next ? 1 : 0;
-    if (!next && banned)
-      next = best_trial(database, winner,
-                        [&](const std::string& id) { return !bans_and_pins.bans(winner.shape, id); });
-    if (next) {
-      promote(database, winner, *next);
+    const StoredStandings standings{database, winner, rules};
+    const Succession succession = apply_rules(standings, rules.bans(winner.shape, standings.winner_config));
+    overruled.waiting += succession.pin_must_wait ? 1 : 0;
+    if (succession.successor != nullptr) {
+      promote(database, winner, *succession.successor);
       ++overruled.replaced;
-    } else if (banned) {
-      database.remove<WinnerRow>("WHERE device = ? AND op = ? AND shape = ?", winner.device, winner.op,
-                                 winner.shape);
+    } else if (succession.is_removed) {
+      database.erase<WinnerRow>(winner.device, winner.op, winner.shape);
       ++overruled.removed;
-    } else {
+    } else if (succession.pin_must_wait) {
       winner.searched.clear();
       database.put(winner);
     }
@@ -68,6 +68,7 @@ Overruled enforce_rules(Database& database) {
 Overruled add_rule(Database& database, const RuleRow& rule) {
   const BansAndPins before{database.all<RuleRow>()};
   database.put(rule);
+  const BansAndPins after{database.all<RuleRow>()};
   auto ruled_since = std::numeric_limits<std::int64_t>::max();
   for (const RuleRow& earlier : before.rows()) {
     if (earlier.config == rule.config) ruled_since = std::min(ruled_since, earlier.at);
@@ -79,12 +80,10 @@ Overruled add_rule(Database& database, const RuleRow& rule) {
     const bool was_ruled =
         before.bans(winner.shape, rule.config) || before.pinned(winner.op, winner.shape) == rule.config;
     if (!was_ruled || (!rule.shape.empty() && rule.shape != winner.shape)) continue;
-    if (winner.at != 0 && winner.at < ruled_since) continue;  // it won a round that the rule had no part in
-    const auto best = best_trial(database, winner, [&](const std::string& id) {
-      return id == rule.config || !before.bans(winner.shape, id);
-    });
-    if (!best || best->config == database.get<KernelRow>(winner.kernel).config) continue;
-    promote(database, winner, *best);
+    const StoredStandings standings{database, winner, after};
+    const TrialRow* successor = successor_after_lifting(standings, ruled_since);
+    if (successor == nullptr) continue;
+    promote(database, winner, *successor);
     ++restored;
   }
   Overruled overruled = enforce_rules(database);

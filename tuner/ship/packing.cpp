@@ -1,10 +1,9 @@
 #include "tuner/ship/packing.hpp"
 
-#include <cmath>
-
 #include "db/contents.hpp"
 #include "spaces/definition/definition.hpp"
 #include "spaces/support/error.hpp"
+#include "tuner/policy/winner_policy.hpp"
 #include "tuner/session/shared_database.hpp"
 #include "tuner/ship/overruling.hpp"
 
@@ -37,10 +36,7 @@ class Precedence {
     return row.ragged == ragged::failed ? 0 : row.ragged == ragged::passed ? 1 : 2;
   }
   auto operator()(const WinnerRow& row) const {
-    const std::string config = merged_.get<KernelRow>(row.kernel).config;
-    return std::tuple{bans_and_pins_.bans(row.shape, config),
-                      bans_and_pins_.pinned(row.op, row.shape) != config, row.at == 0,
-                      row.us.value_or(HUGE_VAL)};
+    return merge_rank(row, merged_.get<KernelRow>(row.kernel).config, bans_and_pins_);
   }
 
  private:

@@ -6,8 +6,8 @@ namespace tb {
 namespace {
 
 // Empty if the kernel cannot run this shape on this device.
-std::optional<Entrant> entrant_for(const Catalog& catalog, const std::string& kernel_id,
-                                   const std::string& shape, const DeviceInfo& device) {
+std::optional<CandidateCode> code_for(const Catalog& catalog, const std::string& kernel_id,
+                                      const std::string& shape, const DeviceInfo& device) {
   const Contents& contents = catalog.contents();
   const KernelRow& kernel = contents.kernels.at(kernel_id);
   const Definition& definition = catalog.definition(kernel.definition);
@@ -15,17 +15,17 @@ std::optional<Entrant> entrant_for(const Catalog& catalog, const std::string& ke
   const Config config = catalog.config(kernel);
   if (!problem.admits(config) || macros_key(problem.macros(config)) != kernel.macros) return std::nullopt;
   const ConfigRow& row = contents.configs.at(kernel.config);
-  return Entrant{definition.text, row.variant, row.params, kernel.macros,
-                 contents.code.at(kernel.code).object.bytes};
+  return CandidateCode{definition.text, row.variant, row.params, kernel.macros,
+                       contents.code.at(kernel.code).object.bytes};
 }
 
-std::optional<Entrant> fallback_for(const Catalog& catalog, const WinnerRow& winner, std::string_view role,
-                                    const DeviceInfo& device) {
+std::optional<CandidateCode> fallback_for(const Catalog& catalog, const WinnerRow& winner,
+                                          std::string_view role, const DeviceInfo& device) {
   const std::string& options = catalog.contents().kernels.at(winner.kernel).options;
   for (const FallbackRow& row : catalog.contents().fallbacks) {
     if (row.device != winner.device || row.op != winner.op || row.options != options || row.role != role)
       continue;
-    if (auto entrant = entrant_for(catalog, row.kernel, winner.shape, device)) return entrant;
+    if (auto candidate = code_for(catalog, row.kernel, winner.shape, device)) return candidate;
   }
   return std::nullopt;
 }
@@ -34,8 +34,8 @@ std::optional<Entrant> fallback_for(const Catalog& catalog, const WinnerRow& win
 
 Verdict verify_winner(const Catalog& catalog, const WinnerRow& winner, const DeviceInfo& info,
                       DeviceWorker& device, bool must_repeat, bool time_again) {
-  const auto entrant = entrant_for(catalog, winner.kernel, winner.shape, info);
-  if (!entrant) return {&winner, std::string{skipped}, "it would not be chosen on this device"};
+  const auto candidate = code_for(catalog, winner.kernel, winner.shape, info);
+  if (!candidate) return {&winner, std::string{skipped}, "it would not be chosen on this device"};
   auto reference = fallback_for(catalog, winner, role::reference, info);
   if (!reference) return {&winner, std::string{skipped}, "the file has no reference for it"};
   StageRequest stage{winner.shape, std::move(*reference), {}};
@@ -43,10 +43,10 @@ Verdict verify_winner(const Catalog& catalog, const WinnerRow& winner, const Dev
     stage.prepare.push_back(std::move(*prepare));
   device.set_stage(std::move(stage));
   try {
-    const Outcome outcome = device.ask(TrialRequest{*entrant, TrialRequest::check_only, must_repeat});
+    const Outcome outcome = device.ask(TrialRequest{*candidate, TrialRequest::check_only, must_repeat});
     Verdict verdict{&winner, outcome.status, outcome.message};
     const auto timed =
-        time_again && outcome.status == status::ok ? device.ask(FinalsRequest{{*entrant}}) : std::nullopt;
+        time_again && outcome.status == status::ok ? device.ask(FinalsRequest{{*candidate}}) : std::nullopt;
     if (timed) verdict.us = timed->times.front().us;
     if (timed && timed->vendor_us > 0) verdict.vendor_us = timed->vendor_us;
     return verdict;

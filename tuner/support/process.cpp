@@ -1,4 +1,4 @@
-#include "tuner/worker/process.hpp"
+#include "tuner/support/process.hpp"
 
 #include <spawn.h>
 #include <sys/socket.h>

@@ -18,15 +18,14 @@ struct Sampler {
   bool is_graph = false;
 };
 
-Sampler make_sampler(Rotation& rotation, const Contender& contender, double estimate_us,
-                     const Effort& effort) {
+Sampler make_sampler(Rotation& rotation, const Launcher& launcher, double estimate_us, const Effort& effort) {
   const Harness& harness = rotation.bench().harness();
   const Stream stream = harness.stream();
   const double wanted = std::ceil(effort.sample_us / std::max(estimate_us, 0.01));
   auto launches = static_cast<std::size_t>(std::clamp(wanted, 1.0, most_launches_per_sample));
   if (estimate_us >= long_launch_us || harness.device().info().backend == Backend::cpu) {
-    const Work sample = [&rotation, &contender, launches, stream] {
-      for (std::size_t launch = 0; launch < launches; ++launch) contender(rotation.next(), stream);
+    const Work sample = [&rotation, &launcher, launches, stream] {
+      for (std::size_t launch = 0; launch < launches; ++launch) launcher(rotation.next(), stream);
     };
     return {sample, launches, false};
   }
@@ -34,7 +33,7 @@ Sampler make_sampler(Rotation& rotation, const Contender& contender, double esti
   launches = (launches + rotation.size() - 1) / rotation.size() * rotation.size();
   const Work batch = [&] {
     for (std::size_t launch = 0; launch < launches; ++launch)
-      contender(rotation.copy(launch % rotation.size()), stream);
+      launcher(rotation.copy(launch % rotation.size()), stream);
   };
   return {harness.device().record(batch, stream), launches, true};
 }
@@ -85,23 +84,22 @@ void Rotation::restore() const {
   }
 }
 
-std::vector<Measurement> time_interleaved(Rotation& rotation, std::span<const Contender> contenders,
+std::vector<Measurement> time_interleaved(Rotation& rotation, std::span<const Launcher> launchers,
                                           const Effort& effort) {
   const Harness& harness = rotation.bench().harness();
   const Stream stream = harness.stream();
   rotation.restore();
   std::vector<Work> parts;
-  for (const Contender& contender : contenders)
-    parts.emplace_back([&] { contender(rotation.next(), stream); });
+  for (const Launcher& launcher : launchers) parts.emplace_back([&] { launcher(rotation.next(), stream); });
   const std::vector<double> estimates = harness.time(parts);
 
   // A graph's first replay uploads it. These also keep the device busy while the first samples are enqueued.
   parts.clear();
   std::vector<Sampler> samplers;
   double round_us = 0;
-  for (std::size_t index = 0; index < contenders.size(); ++index) {
+  for (std::size_t index = 0; index < launchers.size(); ++index) {
     const Sampler& sampler =
-        samplers.emplace_back(make_sampler(rotation, contenders[index], estimates[index], effort));
+        samplers.emplace_back(make_sampler(rotation, launchers[index], estimates[index], effort));
     if (sampler.is_graph) parts.push_back(sampler.sample);
     round_us += estimates[index] * static_cast<double>(sampler.launches);
   }
@@ -111,10 +109,10 @@ std::vector<Measurement> time_interleaved(Rotation& rotation, std::span<const Co
     return operand.argument->use == Use::inout;
   });
 
-  std::vector<std::vector<std::size_t>> positions(contenders.size());
+  std::vector<std::vector<std::size_t>> positions(launchers.size());
   for (std::size_t round = 0; round < rounds; ++round) {
-    for (std::size_t turn = 0; turn < contenders.size(); ++turn) {
-      const std::size_t index = (round + turn) % contenders.size();
+    for (std::size_t turn = 0; turn < launchers.size(); ++turn) {
+      const std::size_t index = (round + turn) % launchers.size();
       if (drifts) parts.emplace_back([&] { rotation.restore(); });
       positions[index].push_back(parts.size());
       parts.push_back(samplers[index].sample);
@@ -122,7 +120,7 @@ std::vector<Measurement> time_interleaved(Rotation& rotation, std::span<const Co
   }
   const std::vector<double> times = harness.time(parts);
   std::vector<Measurement> measurements;
-  for (std::size_t index = 0; index < contenders.size(); ++index) {
+  for (std::size_t index = 0; index < launchers.size(); ++index) {
     std::vector<double> samples;
     for (const std::size_t position : positions[index]) {
       samples.push_back(times[position] / static_cast<double>(samplers[index].launches));

@@ -1,5 +1,5 @@
 // Times launches as an application meets them: back to back, with operands that are not in the cache. A
-// GPU's speed drifts with its heat, so only contenders that were timed together can be compared.
+// GPU's speed drifts with its heat, so only candidates that were timed together can be compared.
 #pragma once
 
 #include <functional>
@@ -36,7 +36,8 @@ class Rotation {
 // How many copies of `bytes` a Rotation wants on this device.
 std::size_t copies_to_rotate(std::size_t bytes, const DeviceInfo& device);
 
-using Contender = std::function<void(std::span<const CallArgument> arguments, Stream stream)>;
+// Enqueues one launch of a candidate.
+using Launcher = std::function<void(std::span<const CallArgument> arguments, Stream stream)>;
 
 struct Measurement {
   double us = 0;      // the median of a launch
@@ -52,8 +53,8 @@ struct Effort {
 constexpr Effort trial_effort{200, 1'000, 2, 5};
 constexpr Effort finals_effort{600, 100'000, 3, 15};
 
-// Each round takes one sample of every contender, in an order that turns from round to round.
-std::vector<Measurement> time_interleaved(Rotation& rotation, std::span<const Contender> contenders,
+// Each round takes one sample of every candidate, in an order that turns from round to round.
+std::vector<Measurement> time_interleaved(Rotation& rotation, std::span<const Launcher> launchers,
                                           const Effort& effort);
 
 Measurement summarize(std::vector<double> samples);

@@ -18,7 +18,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Offer, devices, no_devices, compiler, no_comp
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Unit, backend, target, main, headers, flags)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Compiled, object, log, object_version, needs_driver, resources,
                                    over_limits)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Entrant, definition, variant, params, macros, object)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CandidateCode, definition, variant, params, macros, object)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Measurement, us, spread)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Outcome, status, message, time)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SurveyRequest, backend, with_devices)
@@ -26,10 +26,10 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CompileRequest, unit)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(OpenRequest, backend, index, harness, look_for_load)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(OpenRequest::Reply, driver, note)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StageRequest, shape, reference, prepare)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TrialRequest, entrant, best_us, must_repeat)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FinalsRequest, entrants, with_vendor)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TrialRequest, candidate, best_us, must_repeat)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FinalsRequest, candidates, with_vendor)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FinalsRequest::Reply, times, vendor_us, note)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RaggedRequest, entrant)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RaggedRequest, candidate)
 
 namespace {
 

@@ -53,8 +53,8 @@ struct OpenRequest {
   bool look_for_load = false;
 };
 
-// A config with its code. The definition comes with it, as winners may be of different editions.
-struct Entrant {
+// A candidate as a worker gets it. The definition comes with it, as winners may be of different editions.
+struct CandidateCode {
   std::string definition;
   std::string variant;
   std::string params;
@@ -66,8 +66,8 @@ struct Entrant {
 struct StageRequest {
   using Reply = Done;
   std::string shape;
-  Entrant reference;
-  std::vector<Entrant> prepare;  // one or none
+  CandidateCode reference;
+  std::vector<CandidateCode> prepare;  // one or none
 };
 
 struct Outcome {
@@ -79,26 +79,26 @@ struct Outcome {
 struct TrialRequest {
   using Reply = Outcome;
   static constexpr double check_only = -1;
-  Entrant entrant;
+  CandidateCode candidate;
   double best_us = 0;  // so far, or 0; a clear loser is dropped after the check's launches
   bool must_repeat = true;
 };
 
-// Times entrants that have passed their trials, interleaved with each other and the vendor's kernel.
+// Times candidates that have passed their trials, interleaved with each other and the vendor's kernel.
 struct FinalsRequest {
   struct Reply {
     std::vector<Measurement> times;
     double vendor_us = 0;  // 0 if there is none
     std::string note;
   };
-  std::vector<Entrant> entrants;
+  std::vector<CandidateCode> candidates;
   bool with_vendor = true;
 };
 
-// Checks an entrant on ragged shapes. The status is empty if it admits none.
+// Checks a candidate on ragged shapes. The status is empty if it admits none.
 struct RaggedRequest {
   using Reply = Outcome;
-  Entrant entrant;
+  CandidateCode candidate;
 };
 
 using Request = std::variant<SurveyRequest, CompileRequest, OpenRequest, StageRequest, TrialRequest,

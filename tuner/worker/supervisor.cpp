@@ -14,8 +14,8 @@
 #include <filesystem>
 
 #include "spaces/support/error.hpp"
+#include "tuner/support/process.hpp"
 #include "tuner/worker/channel.hpp"
-#include "tuner/worker/process.hpp"
 
 namespace tb {
 namespace {

@@ -18,7 +18,7 @@ bool is_clear_loser(double us, double best_us) {
   return best_us == TrialRequest::check_only || (best_us > 0 && us > 1.5 * best_us + 40);
 }
 
-Contender contender_for(const Plan& plan, const Buffer& workspace) {
+Launcher launcher_for(const Plan& plan, const Buffer& workspace) {
   return [&plan, &workspace](auto arguments, Stream stream) {
     plan.launch(arguments, workspace.data(), stream);
   };
@@ -49,18 +49,18 @@ bool TrialRunner::Loaded::serves(const Problem& problem) const {
   return problem.admits(config) && macros_key(problem.macros(config)) == macros;
 }
 
-TrialRunner::Loaded TrialRunner::load(const Entrant& entrant) {
-  DefinitionPtr& definition = definitions_[entrant.definition];
-  if (!definition) definition = parse_definition(entrant.definition, "a stored definition");
-  const Config config = find_config(*definition, entrant.variant, entrant.params).value();
+TrialRunner::Loaded TrialRunner::load(const CandidateCode& candidate) {
+  DefinitionPtr& definition = definitions_[candidate.definition];
+  if (!definition) definition = parse_definition(candidate.definition, "a stored definition");
+  const Config config = find_config(*definition, candidate.variant, candidate.params).value();
   const auto& kernels = definition->variants[config.variant].kernels;
-  return {definition.get(), config, entrant.macros,
-          std::make_shared<Program>(harness_.device(), entrant.object, kernels)};
+  return {definition.get(), config, candidate.macros,
+          std::make_shared<Program>(harness_.device(), candidate.object, kernels)};
 }
 
-Problem TrialRunner::staged_problem(const Loaded& entrant) const {
+Problem TrialRunner::staged_problem(const Loaded& candidate) const {
   const DeviceInfo& device = harness_.device().info();
-  const Definition& definition = *entrant.definition;
+  const Definition& definition = *candidate.definition;
   return {definition, device, make_shape(definition, parse_settings(staged_->shape), device.fp8())};
 }
 
@@ -106,43 +106,43 @@ Done TrialRunner::judge(const StageRequest& request, const Progress& /*progress*
 
 Outcome TrialRunner::judge(const TrialRequest& request, const Progress& progress) {
   return outcome_of([&]() -> Outcome {
-    const Loaded entrant = load(request.entrant);
-    const Plan plan = entrant.plan(staged_problem(entrant));
+    const Loaded candidate = load(request.candidate);
+    const Plan plan = candidate.plan(staged_problem(candidate));
     const Checked checked = staged_->bench->check(plan, *staged_->expected, request.must_repeat);
     if (checked.fault) return {std::string{status::wrong_result}, *checked.fault, {}};
     if (is_clear_loser(checked.us, request.best_us)) return {std::string{status::ok}, "", {checked.us, 0}};
     progress();
     const Buffer workspace{harness_.device(), plan.workspace_bytes()};
-    const Contender contender = contender_for(plan, workspace);
-    return {std::string{status::ok}, "", time_interleaved(rotation(), {&contender, 1}, trial_effort).front()};
+    const Launcher launcher = launcher_for(plan, workspace);
+    return {std::string{status::ok}, "", time_interleaved(rotation(), {&launcher, 1}, trial_effort).front()};
   });
 }
 
 FinalsRequest::Reply TrialRunner::judge(const FinalsRequest& request, const Progress& progress) {
   std::deque<Plan> plans;
   std::size_t workspace_bytes = 0;
-  for (const Entrant& each : request.entrants) {
-    const Loaded entrant = load(each);
-    workspace_bytes = std::max(workspace_bytes,
-                               plans.emplace_back(entrant.plan(staged_problem(entrant))).workspace_bytes());
+  for (const CandidateCode& each : request.candidates) {
+    const Loaded candidate = load(each);
+    workspace_bytes = std::max(
+        workspace_bytes, plans.emplace_back(candidate.plan(staged_problem(candidate))).workspace_bytes());
   }
   const Buffer workspace{harness_.device(), workspace_bytes};
-  std::vector<Contender> contenders;
-  for (const Plan& plan : plans) contenders.push_back(contender_for(plan, workspace));
+  std::vector<Launcher> launchers;
+  for (const Plan& plan : plans) launchers.push_back(launcher_for(plan, workspace));
 
   FinalsRequest::Reply reply;
   try {
     if (request.with_vendor) {
       for (Baseline& baseline : vendor_baselines(harness_.device(), staged_problem(staged_->reference))) {
         baseline(rotation().next(), harness_.stream());  // the library loads its kernel on the first call
-        contenders.push_back(std::move(baseline));
+        launchers.push_back(std::move(baseline));
       }
     }
   } catch (const Error& error) {
     reply.note = fmt::format("no comparison with the vendor library: {}", error.what());
   }
   progress();
-  reply.times = time_interleaved(rotation(), contenders, finals_effort);
+  reply.times = time_interleaved(rotation(), launchers, finals_effort);
   if (reply.times.size() > plans.size()) reply.vendor_us = reply.times.back().us;
   reply.times.resize(plans.size());
   return reply;
@@ -150,19 +150,19 @@ FinalsRequest::Reply TrialRunner::judge(const FinalsRequest& request, const Prog
 
 Outcome TrialRunner::judge(const RaggedRequest& request, const Progress& progress) {
   return outcome_of([&]() -> Outcome {
-    const Loaded entrant = load(request.entrant);
+    const Loaded candidate = load(request.candidate);
     const auto serves = [&](const Problem& problem) {
       if (harness_.group() != nullptr && staged_bytes(problem) > harness_.group()->spec().most_bytes)
         return false;
-      return entrant.serves(problem) && staged_->reference.serves(problem) &&
+      return candidate.serves(problem) && staged_->reference.serves(problem) &&
              (!staged_->prepare || staged_->prepare->serves(problem));
     };
     Outcome outcome;
-    for (const Probe& probe : ragged_probes(staged_problem(entrant), serves)) {
+    for (const Probe& probe : ragged_probes(staged_problem(candidate), serves)) {
       progress();
       std::optional<Plan> plan;
       try {
-        plan = entrant.plan(probe.problem);
+        plan = candidate.plan(probe.problem);
       } catch (const Error&) {
         continue;  // the runtime passes over a config that it cannot plan, too
       }

@@ -1,4 +1,4 @@
-// Checks and times entrants on the one device that a worker owns.
+// Checks and times candidates on the one device that a worker owns.
 #pragma once
 
 #include <deque>
@@ -48,8 +48,8 @@ class TrialRunner {
     std::size_t bytes = 0;
   };
 
-  Loaded load(const Entrant& entrant);
-  [[nodiscard]] Problem staged_problem(const Loaded& entrant) const;
+  Loaded load(const CandidateCode& candidate);
+  [[nodiscard]] Problem staged_problem(const Loaded& candidate) const;
   std::unique_ptr<Bench> make_bench(const Problem& problem, bool skewed);
   std::shared_ptr<const Expected> expected_for(const std::string& key, const Problem& problem);
   Rotation& rotation();

@@ -4,7 +4,7 @@
 #include <sys/socket.h>
 
 #include "spaces/support/error.hpp"
-#include "tuner/worker/process.hpp"
+#include "tuner/support/process.hpp"
 
 namespace tb {
 

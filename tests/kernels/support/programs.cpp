@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "tuner/files.hpp"
-#include "tuner/worker/process.hpp"
+#include "tuner/support/process.hpp"
 
 namespace tb::test {
 namespace {

@@ -5,6 +5,7 @@
 
 #include "spaces/problem/space.hpp"
 #include "tests/spaces/every_key.hpp"
+#include "tuner/import/recorded_space.hpp"
 #include "tuner/search/replay.hpp"
 
 namespace tb {

@@ -7,7 +7,7 @@
 
 #include "tuner/cluster/mpi/relay.hpp"
 #include "tuner/cluster/ranks.hpp"
-#include "tuner/worker/process.hpp"
+#include "tuner/support/process.hpp"
 
 namespace tb {
 namespace {

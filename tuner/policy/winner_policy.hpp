@@ -1,0 +1,64 @@
+// Who wins a shape. Tuning, bans, pins and merging all ask here, and nothing here touches a device, a file
+// or a clock.
+//
+// A banned config never wins, and a pinned one wins wherever it has passed. Otherwise the fastest of a final
+// round wins. Trials are short and are taken at different temperatures, so they only say who is in that
+// round, and who stands in until it has been run.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "db/bans_and_pins.hpp"
+
+namespace tb {
+
+using TrialList = std::vector<const TrialRow*>;
+
+// What is known of one shape on one device.
+struct Standings {
+  TrialList trials;  // the latest of each config that is not banned
+  const WinnerRow* winner = nullptr;
+  std::string winner_config;
+  bool winner_is_current = false;  // its code, launch and check are still those that it won with
+  std::optional<std::string> pinned;
+
+  // The trials that passed, fastest first.
+  [[nodiscard]] TrialList ranked() const;
+  // These are null unless the config has passed.
+  [[nodiscard]] const TrialRow* pin() const;
+  [[nodiscard]] const TrialRow* incumbent() const;  // the winner's, if it won a round and is current
+};
+
+// Whether a new trial becomes the winner until the final round, so that a stopped run loses nothing.
+bool stands_in(const Standings& standings, const TrialRow& trial);
+
+// Who meets in the next final round. The incumbent comes first, and so keeps its place in a tie. If it is
+// alone, no round is needed.
+TrialList finalists(const Standings& standings);
+
+// The position of a round's winner. `us` has the times of `finalists`, and then perhaps those of candidates
+// that were timed only for comparison. Those may win too, unless there is a pin.
+std::size_t winner_of_round(const Standings& standings, std::span<const double> us, std::size_t finalists);
+
+// What bans and pins make of a stored winner.
+struct Succession {
+  const TrialRow* successor = nullptr;
+  bool is_removed = false;     // it is banned, and nothing else has passed
+  bool pin_must_wait = false;  // the pinned config has not passed here
+};
+Succession apply_rules(const Standings& standings, bool winner_is_banned);
+
+// The trial that takes the winner's place when the rules on a config, which began at `ruled_since`, are
+// lifted. Null if the winner stays.
+const TrialRow* successor_after_lifting(const Standings& standings, std::int64_t ruled_since);
+
+// Of two files' winners for one shape, that with the lesser rank is kept.
+std::tuple<bool, bool, bool, double> merge_rank(const WinnerRow& winner, const std::string& config,
+                                                const BansAndPins& rules);
+
+}  // namespace tb

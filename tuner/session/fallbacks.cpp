@@ -1,0 +1,55 @@
+// Finds the kernels that may serve shapes besides those that they were tuned for.
+#include <algorithm>
+
+#include "tuner/session/batch_run.hpp"
+
+namespace tb {
+namespace {
+
+// Checks a kernel on ragged shapes, once for all the shapes that share it.
+bool serves_others(BatchRun& run, const Candidate& candidate) {
+  SharedDatabase& shared_database = run.context.shared_database;
+  KernelRow row = shared_database.read([&](const Database& database) {
+    return database.find<KernelRow>(candidate.kernel.id).value_or(candidate.kernel);
+  });
+  if (row.ragged != ragged::unchecked) return row.ragged == ragged::passed;
+  const Outcome outcome = run.device.ask(RaggedRequest{candidate.code(shared_database)});
+  if (outcome.status.empty()) return false;
+  row.ragged = outcome.status == status::ok ? ragged::passed : ragged::failed;
+  row.message = outcome.message;
+  shared_database.write([&](Database& database) {
+    database.add(candidate.config_row);
+    database.put(row);
+  });
+  if (row.ragged == ragged::passed) return true;
+  run.context.console.note(fmt::format("warning: {} will serve only the shapes that it was tuned for: {}: {}",
+                                       candidate.name(), outcome.status, first_error(outcome.message)));
+  return false;
+}
+
+bool keep_as_general(BatchRun& run, Candidate candidate) {
+  const History::Entry* trial = run.history.find(candidate.config_row.id);
+  if (trial != nullptr && trial->row.status != status::ok) return false;
+  if (run.batch.problem.bakes_shape(candidate.config)) return false;
+  if (candidate.submit(run.context.compilers).build().status != status::ok || !serves_others(run, candidate))
+    return false;
+  run.context.shared_database.write(
+      [&](Database& database) { store_fallback(database, candidate, role::general); });
+  return true;
+}
+
+}  // namespace
+
+void keep_fallbacks(BatchRun& run, const Candidate& winner) {
+  const bool winner_is_general = serves_others(run, winner) && !run.batch.problem.bakes_shape(winner.config);
+  for (const auto& list : run.batch.generals)
+    std::ranges::find_if(list, [&](const Candidate& candidate) { return keep_as_general(run, candidate); });
+  if (winner_is_general || !run.batch.is_last) return;
+  constexpr std::size_t most_tries = 32;
+  TrialList ranked = run.history.standings().ranked();
+  ranked.resize(std::min(ranked.size(), most_tries));
+  std::ranges::find_if(
+      ranked, [&](const TrialRow* trial) { return keep_as_general(run, run.history.candidate_of(*trial)); });
+}
+
+}  // namespace tb
