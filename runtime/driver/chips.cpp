@@ -71,6 +71,15 @@ DeviceInfo typical_cpu(std::string_view target) {
           .flops_per_us = threads * vector_bytes * 2500};
 }
 
+// "300" of "AMD Instinct MI300X VF"; empty for "AMD Radeon Graphics" and for our own "AMD gfx942".
+std::string_view model_number(const DeviceInfo& device) {
+  constexpr std::string_view digits = "0123456789";
+  std::string_view name = device.name;
+  if (name.ends_with(device.target)) return {};
+  name.remove_prefix(std::min(name.find_first_of(digits), name.size()));
+  return name.substr(0, name.find_first_not_of(digits));
+}
+
 }  // namespace
 
 std::string without_features(std::string_view target) {
@@ -86,9 +95,13 @@ void complete_gpu_facts(DeviceInfo& device) {
   // MI300A and the partitions of a chip have fewer whole dies. MI308X has four, with half their units.
   const std::int64_t die_units = like.compute_units / like.dies;
   const bool whole_dies = device.compute_units % die_units == 0;
-  device.dies =
-      std::clamp<std::int64_t>(whole_dies ? device.compute_units / die_units : like.dies / 2, 1, like.dies);
-  device.bytes_per_us = like.gb_per_second * 1000;
+  const std::int64_t all_dies = whole_dies ? like.dies : std::max<std::int64_t>(like.dies / 2, 1);
+  const std::int64_t dies = whole_dies ? device.compute_units / die_units
+                                       : (device.compute_units + die_units / 2) / (die_units / 2 + 1);
+  device.dies = std::clamp<std::int64_t>(dies, 1, all_dies);
+  // A partition is at most half of a chip, and shares the memory with the others.
+  const bool is_partition = 2 * device.dies <= all_dies;
+  device.bytes_per_us = like.gb_per_second * 1000 * (is_partition ? device.dies : all_dies) / all_dies;
   device.flops_per_us = like.tflops * 1'000'000 * device.compute_units / like.compute_units;
 }
 
@@ -111,6 +124,12 @@ DeviceInfo typical_device(std::string_view target) {
                     .cache_bytes = chip->cache_bytes};
   complete_gpu_facts(device);
   return device;
+}
+
+bool is_same_model(const DeviceInfo& one, const DeviceInfo& other) {
+  if (one.target != other.target || one.compute_units != other.compute_units) return false;
+  if (one.backend != Backend::hip || one.name.empty() || other.name.empty()) return one.name == other.name;
+  return model_number(one).empty() || model_number(other).empty() || model_number(one) == model_number(other);
 }
 
 bool runs_on(std::string_view target, const DeviceInfo& device) {

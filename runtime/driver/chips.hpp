@@ -19,6 +19,11 @@ void complete_gpu_facts(DeviceInfo& device);
 // target.
 DeviceInfo typical_device(std::string_view target);
 
+// Whether winners of one are exact on the other. An AMD card's name comes from a file that ROCm's
+// installations differ in or lack, so there only a differing model number, as of MI300X and MI325X, tells two
+// devices of one target and size apart.
+bool is_same_model(const DeviceInfo& one, const DeviceInfo& other);
+
 // Whether code compiled for `target` runs on `device`.
 bool runs_on(std::string_view target, const DeviceInfo& device);
 

@@ -1,5 +1,6 @@
 #include "runtime/driver/device.hpp"
 
+#include <algorithm>
 #include <limits>
 
 #include "runtime/driver/cpu_device.hpp"
@@ -16,6 +17,11 @@ DeviceInfo describe_device(Backend backend, int index) {
 
 std::string device_address(Backend backend, int index) {
   return backend == Backend::cpu ? cpu_device().address() : gpu_address(gpu_api(backend), index);
+}
+
+std::string board_address(Backend backend, int index) {
+  const std::string address = device_address(backend, index);
+  return backend == Backend::hip ? address.substr(0, address.rfind('.')) + ".0" : address;
 }
 
 Device& open_device(Backend backend, int index) {
@@ -43,9 +49,12 @@ void check_geometry(const DeviceInfo& device, const Step& step) {
     fail(ErrorKind::over_limits, "{} has no thread-block clusters", device.target);
   }
   for (std::size_t axis = 0; axis < 3; ++axis) {
-    std::uint64_t limit = std::numeric_limits<std::uint32_t>::max();
-    if (device.backend == Backend::hip) limit /= step.block[axis];  // AMD counts a grid in threads
-    if (device.backend == Backend::cuda) limit = axis == 0 ? std::numeric_limits<std::int32_t>::max() : 65535;
+    constexpr std::uint64_t most_threads = std::numeric_limits<std::uint32_t>::max();
+    std::uint64_t limit = device.backend == Backend::cpu ? most_threads
+                          : axis == 0                    ? most_threads / 2
+                                                         : 65535;
+    if (device.backend == Backend::hip)  // it allows one more along y and z, and also counts in threads
+      limit = std::min(limit + (axis == 0 ? 0 : 1), most_threads / step.block[axis]);
     if (step.grid[axis] > limit) {
       fail(ErrorKind::over_limits, "the grid has {} blocks along {}, and the device allows {}",
            step.grid[axis], "xyz"[axis], limit);

@@ -100,8 +100,9 @@ class Buffer {
 int count_devices(Backend backend);
 DeviceInfo describe_device(Backend backend, int index);  // makes no context
 std::string device_address(Backend backend, int index);
-Device& open_device(Backend backend, int index);  // makes its primary context current
-Device& current_device(Backend backend);          // the calling thread's; the first if it has none
+std::string board_address(Backend backend, int index);  // the same for all partitions of one AMD chip
+Device& open_device(Backend backend, int index);        // makes its primary context current
+Device& current_device(Backend backend);                // the calling thread's; the first if it has none
 
 // Throws over_limits if a step's grid or block is more than the device can launch.
 void check_geometry(const DeviceInfo& device, const Step& step);

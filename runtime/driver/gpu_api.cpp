@@ -13,6 +13,7 @@ namespace {
 
 void bind_hip_only(const Library& library, GpuApi& api) {
   library.bind(api.hip_error_name, "hipGetErrorName");
+  library.try_bind(api.hip_take_last_error, "hipGetLastError");
   library.bind(api.hip_set_device, "hipSetDevice");
   library.bind(api.hip_enable_peer, "hipDeviceEnablePeerAccess");
   library.bind(api.hip_allocate_with_flags, "hipExtMallocWithFlags");
@@ -39,6 +40,7 @@ GpuApi start(Backend backend) {
   GpuApi api = load_gpu_api(backend);
   const int status = api.init(0);
   const bool amd = backend == Backend::hip;
+  api.succeeded(status);
   if (status == gpu::no_device || (amd && status == hip::invalid_device)) {
     const bool forbidden = amd && ::access("/dev/kfd", R_OK | W_OK) != 0 && errno == EACCES;
     fail(ErrorKind::device, "{} finds no device{}", api.path,

@@ -125,6 +125,7 @@ struct GpuApi {
 #undef TUNEBOOK_DECLARE
 
   const char* (*hip_error_name)(int) = nullptr;  // hipGetErrorName
+  int (*hip_take_last_error)() = nullptr;        // hipGetLastError
   int (*hip_set_device)(int) = nullptr;          // hipSetDevice
   int (*hip_properties)(void*, int) = nullptr;   // hipGetDevicePropertiesR0600, else the old one
   int (*hip_enable_peer)(int, unsigned) = nullptr;
@@ -142,9 +143,15 @@ struct GpuApi {
   int (*cuda_encode_tensor_map)(void*, int, std::uint32_t, void*, const std::uint64_t*, const std::uint64_t*,
                                 const std::uint32_t*, const std::uint32_t*, int, int, int, int) = nullptr;
 
+  // From ROCm 7 a thread's last error stays until it is read, and PyTorch would report it as that of its own
+  // next kernel. So every status goes through one of these two, which clear it.
+  bool succeeded(int status) const {  // NOLINT(modernize-use-nodiscard)
+    if (status != gpu::success && hip_take_last_error != nullptr) hip_take_last_error();
+    return status == gpu::success;
+  }
   // Throws an Error that says what was being done, unless `status` is success.
   void check(int status, const char* doing) const {
-    if (status != gpu::success) raise(status, doing);
+    if (!succeeded(status)) raise(status, doing);
   }
   [[noreturn]] void raise(int status, const char* doing) const;
 };

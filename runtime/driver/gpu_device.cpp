@@ -31,13 +31,13 @@ class GpuModule final : public Module {
     api_.check(api_.module_load(&handle_, code_.data()), "loading a code object");
   }
   GpuModule(const GpuModule&) = delete;
-  ~GpuModule() override { api_.module_unload(handle_); }
+  ~GpuModule() override { api_.succeeded(api_.module_unload(handle_)); }
 
   Function function(const std::string& name) override {
     const RelaxedCapture relaxed{api_};
     void* handle = nullptr;
     const int status = api_.module_function(&handle, handle_, name.c_str());
-    if (status == gpu::symbol_not_found)
+    if (!api_.succeeded(status) && status == gpu::symbol_not_found)
       reject("the source has no extern \"C\" __global__ function {}", name);
     api_.check(status, "finding a kernel");
     int threads = 0;
@@ -162,7 +162,7 @@ class GpuDevice final : public Device {
   }
 
   void release(void* address) noexcept override {
-    if (address != nullptr) api_.release(address);
+    if (address != nullptr) api_.succeeded(api_.release(address));
   }
 
   void copy(void* to, const void* from, std::size_t bytes, Direction direction, Stream stream) override {
@@ -187,7 +187,7 @@ class GpuDevice final : public Device {
 
   bool is_capturing(Stream stream) override {
     int status = 0;
-    return api_.stream_is_capturing(stream.handle, &status) != gpu::success || status != 0;
+    return !api_.succeeded(api_.stream_is_capturing(stream.handle, &status)) || status != 0;
   }
 
   Work record(const Work& work, Stream stream) override {
@@ -196,7 +196,7 @@ class GpuDevice final : public Device {
     try {
       work();
     } catch (...) {
-      if (api_.capture_end(stream.handle, &graph) == gpu::success) api_.graph_destroy(graph);
+      if (api_.succeeded(api_.capture_end(stream.handle, &graph))) api_.graph_destroy(graph);
       throw;
     }
     api_.check(api_.capture_end(stream.handle, &graph), "ending a capture");

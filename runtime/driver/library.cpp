@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "spaces/support/error.hpp"
+#include "spaces/support/text.hpp"
 
 namespace tb {
 namespace {
@@ -32,14 +33,10 @@ std::string already_loaded(std::string_view stem) {
   return search.path;
 }
 
-// An empty folder stands for the dynamic loader's own search.
-std::vector<std::string> folders_to_search(Backend backend, std::string_view stem) {
-  const bool amd = backend == Backend::hip;
-  const std::string root = environment(amd ? "ROCM_PATH" : "CUDA_PATH");
-  if (root.empty()) return {"", amd ? "/opt/rocm/lib/" : "/usr/local/cuda/lib64/"};
-  std::vector<std::string> folders{root + "/lib/", root + "/lib64/"};
-  if (stem == "libcuda") folders.emplace_back();  // it comes with the kernel driver, not with a toolkit
-  return folders;
+const char* root_variable(Backend backend) { return backend == Backend::hip ? "ROCM_PATH" : "CUDA_PATH"; }
+
+const char* usual_folder(Backend backend) {
+  return backend == Backend::hip ? "/opt/rocm/lib/" : "/usr/local/cuda/lib64/";
 }
 
 }  // namespace
@@ -49,15 +46,36 @@ std::string environment(const char* name) {
   return value != nullptr ? value : "";
 }
 
-Library::Library(Backend backend, std::string_view stem, std::span<const std::string_view> versions) {
-  const auto folders = folders_to_search(backend, stem);
-  std::vector<std::string> candidates;
-  if (auto loaded = already_loaded(stem); !loaded.empty()) candidates.push_back(std::move(loaded));
-  for (const auto& folder : folders) {
-    for (const auto version : versions)
-      candidates.push_back(fmt::format("{}{}.so.{}", folder, stem, version));
-    candidates.push_back(fmt::format("{}{}.so", folder, stem));
+std::vector<std::string> library_files(Backend backend, std::string_view stem,
+                                       std::span<const std::string_view> versions) {
+  std::vector<std::string> names;
+  for (const auto version : versions) names.push_back(fmt::format("{}.so.{}", stem, version));
+  names.push_back(fmt::format("{}.so", stem));
+
+  std::vector<std::string> files;
+  const auto add_folders = [&](const std::string& list, std::span<const std::string> wanted) {
+    for (const std::string_view folder : split(list, ":")) {
+      for (const std::string& name : wanted) files.push_back(fmt::format("{}/{}", folder, name));
+    }
+  };
+  add_folders(environment("TUNEBOOK_LIBRARY_PATH"), names);
+  const bool is_driver = stem == "libcuda";  // it comes with the kernel's module, not with a toolkit
+  if (const std::string root = environment(root_variable(backend)); !root.empty()) {
+    add_folders(fmt::format("{0}/lib:{0}/lib64", root), names);
+    if (!is_driver) return files;
   }
+  // The files with no version that NVIDIA's users have on this path are stubs for linking.
+  if (!is_driver)
+    add_folders(environment("LD_LIBRARY_PATH"),
+                std::span{names}.first(names.size() - (backend == Backend::cuda ? 1 : 0)));
+  for (const std::string& name : names) files.insert(files.end(), {name, usual_folder(backend) + name});
+  return files;
+}
+
+Library::Library(Backend backend, std::string_view stem, std::span<const std::string_view> versions) {
+  std::vector<std::string> candidates = library_files(backend, stem, versions);
+  if (auto loaded = already_loaded(stem); !loaded.empty())
+    candidates.insert(candidates.begin(), std::move(loaded));
   for (const auto& candidate : candidates) {
     handle_ = ::dlopen(candidate.c_str(), RTLD_NOW | RTLD_LOCAL);
     if (handle_ != nullptr) {
@@ -70,12 +88,12 @@ Library::Library(Backend backend, std::string_view stem, std::span<const std::st
       fail(ErrorKind::device, "{} does not load: {}", candidate, cause);
     }
   }
-  const char* variable = backend == Backend::hip ? "ROCM_PATH" : "CUDA_PATH";
-  if (!folders.front().empty()) {
+  const char* variable = root_variable(backend);
+  if (!environment(variable).empty()) {
     fail(ErrorKind::device, "{}.so is not under {}={}", stem, variable, environment(variable));
   }
   fail(ErrorKind::device, "{}.so is not on the library path or in {}; set {} if it is elsewhere", stem,
-       folders.back(), variable);
+       usual_folder(backend), variable);
 }
 
 void* Library::find(const char* symbol) const { return ::dlsym(handle_, symbol); }

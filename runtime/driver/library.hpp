@@ -1,11 +1,12 @@
 // Loads a vendor's shared library at run time, so that one binary serves both vendors and builds with no
-// SDK. A library that the process already has comes first (PyTorch brings its own); then only ROCM_PATH
-// or CUDA_PATH, where set; else the usual places. Libraries are never unloaded.
+// SDK. A library that the process already has comes first, since PyTorch brings its own. Libraries are never
+// unloaded.
 #pragma once
 
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "spaces/definition/device_info.hpp"
 
@@ -38,6 +39,12 @@ class Library {
   void* handle_ = nullptr;
   std::string path_;
 };
+
+// The files that are tried, in order: those in the folders of TUNEBOOK_LIBRARY_PATH; then only those under
+// ROCM_PATH or CUDA_PATH, where set; else those in the folders of LD_LIBRARY_PATH, and last the system's
+// newest.
+std::vector<std::string> library_files(Backend backend, std::string_view stem,
+                                       std::span<const std::string_view> versions);
 
 // Empty if the variable is not set.
 std::string environment(const char* name);

@@ -41,7 +41,8 @@ void enable_peer(const GpuApi& api, int device) {
   if (api.backend == Backend::cuda) api.check(api.cuda_retain_context(&context, device), "finding a peer");
   const int status =
       api.backend == Backend::hip ? api.hip_enable_peer(device, 0) : api.cuda_enable_peer(context, 0);
-  if (status != gpu::peer_already_enabled) api.check(status, "reaching another device's memory");
+  if (!api.succeeded(status) && status != gpu::peer_already_enabled)
+    api.check(status, "reaching another device's memory");
 }
 
 }  // namespace
@@ -62,9 +63,9 @@ PeerMemory allocate_peer_memory(Backend backend, std::size_t bytes) {
   api.check(backend == Backend::hip ? api.hip_allocate_with_flags(&ticket.address, bytes, hip::fine_grained)
                                     : api.allocate(&ticket.address, bytes),
             "allocating the ranks' exchange memory");
-  made.memory = {ticket.address, api.release};
+  made.memory = {ticket.address, [&api](void* own) { api.succeeded(api.release(own)); }};
   // Ranks in one process need no handle, so only others are told that there is none.
-  if (gpu::MemoryHandle handle{}; api.export_memory(&handle, ticket.address) == gpu::success)
+  if (gpu::MemoryHandle handle{}; api.succeeded(api.export_memory(&handle, ticket.address)))
     ticket.handle = handle.bytes;
   return made;
 }
@@ -95,7 +96,7 @@ std::shared_ptr<void> reach_peer_memory(Backend backend, const PeerTicket& ticke
   void* address = nullptr;
   api.check(api.import_memory(&address, {ticket.handle}, gpu::enable_peer_lazily),
             "reaching another process's memory");
-  return {address, api.forget_memory};
+  return {address, [&api](void* theirs) { api.succeeded(api.forget_memory(theirs)); }};
 }
 
 }  // namespace tb

@@ -53,13 +53,13 @@ Selector::Selector(const Catalog& catalog, std::string_view op, const Settings& 
   std::vector<std::tuple<Match, bool, double, const DeviceRow*>> usable;
   for (const auto& [id, row] : contents.devices) {
     if (!runs_on(row.target, device_)) continue;
-    const bool same = row.target == device_.target && row.name == device_.name &&
-                      row.compute_units == device_.compute_units;
+    const bool same = is_same_model({device_.backend, row.target, row.name, row.compute_units}, device_);
     const double ratio = static_cast<double>(row.compute_units) / static_cast<double>(device_.compute_units);
     usable.emplace_back(row.name.empty() ? Match::untimed
                         : same           ? Match::exact
                                          : Match::other_device,
-                        row.target != device_.target, std::abs(std::log(ratio)), &row);
+                        same ? row.name != device_.name : row.target != device_.target,
+                        std::abs(std::log(ratio)), &row);
   }
   if (usable.empty()) {
     fail(ErrorKind::not_found, "{} has nothing for {}; it has {}", contents.name, describe(device_),
@@ -67,8 +67,10 @@ Selector::Selector(const Catalog& catalog, std::string_view op, const Settings& 
   }
   std::ranges::stable_sort(
       usable, {}, [](const auto& each) { return std::tuple{get<0>(each), get<1>(each), get<2>(each)}; });
-  for (const auto& [match, other_target, distance, row] : usable) {
-    stock(shelves_.emplace_back(Shelf{.row = row, .info = catalog.device(row->id), .match = match}));
+  for (const auto& [match, is_second_best, distance, row] : usable) {
+    if (shelves_.empty() || match != Match::exact)  // one model may be stored under several names
+      shelves_.emplace_back(Shelf{.row = row, .info = catalog.device(row->id), .match = match});
+    stock(shelves_.back(), *row);
   }
 }
 
@@ -101,11 +103,9 @@ const StoredKernel* Selector::kernel(const std::string& id) {
                                catalog_.config(row), disabled});
 }
 
-void Selector::stock(Shelf& shelf) {
+void Selector::stock(Shelf& shelf, const DeviceRow& device) {
   const Contents& contents = catalog_.contents();
-  const auto is_ours = [&](const auto& row) {
-    return row.device == shelf.row->id && row.op == interface().name;
-  };
+  const auto is_ours = [&](const auto& row) { return row.device == device.id && row.op == interface().name; };
   for (const WinnerRow& winner : contents.winners) {
     const StoredKernel* stored = is_ours(winner) ? kernel(winner.kernel) : nullptr;
     if (stored == nullptr) continue;

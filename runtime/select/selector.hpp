@@ -91,7 +91,7 @@ class Selector {
 
   std::optional<std::size_t> edition_of(const Definition& definition);
   const StoredKernel* kernel(const std::string& id);
-  void stock(Shelf& shelf);
+  void stock(Shelf& shelf, const DeviceRow& device);
   [[nodiscard]] double calibration(const Shelf& shelf, std::size_t entry) const;
 
   const Catalog& catalog_;

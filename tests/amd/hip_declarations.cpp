@@ -47,6 +47,7 @@ constexpr hipError_t (*hip_malloc)(void**, std::size_t) = hipMalloc;
   static_assert(Like<decltype(tb::GpuApi::member)>::is(hip_symbol), #hip_symbol);
 TUNEBOOK_GPU_FUNCTIONS(CHECK)
 CHECK(hip_error_name, , hipGetErrorName, )
+CHECK(hip_take_last_error, , hipGetLastError, )
 CHECK(hip_set_device, , hipSetDevice, )
 CHECK(hip_enable_peer, , hipDeviceEnablePeerAccess, )
 CHECK(hip_allocate_with_flags, , hipExtMallocWithFlags, )

@@ -6,8 +6,10 @@
 
 #include <cstdio>
 #include <cstring>
+#include <utility>
 
 #include "tests/hip_standin/driver.hpp"
+#include "tests/hip_standin/trace.hpp"
 
 using namespace standin;
 
@@ -15,6 +17,10 @@ namespace {
 
 constexpr std::size_t memory_bytes = std::size_t{16} << 30;  // pages cost nothing until they are touched
 constexpr std::size_t gap_bytes = 1 << 16;                   // after each allocation
+
+thread_local Status last_error = success;  // it stays until it is read, as in ROCm 7
+
+Status remember(Status status) { return last_error = status; }
 
 const Device* find_device(int ordinal) {
   return ordinal >= 0 && ordinal < std::ssize(driver().devices) ? &driver().devices[ordinal] : nullptr;
@@ -56,6 +62,8 @@ int hipInit(unsigned /*flags*/) { return driver().devices.empty() ? no_device : 
 int hipRuntimeGetVersion(int* version) { return give(version, driver().is_rocm_6 ? 60342134 : 70051831); }
 int hipGetDevice(int* ordinal) { return give(ordinal, current_ordinal()); }
 
+int hipGetLastError() { return std::exchange(last_error, success); }
+
 int hipGetDeviceCount(int* count) {
   *count = static_cast<int>(driver().devices.size());
   return hipInit(0);
@@ -96,7 +104,9 @@ int hipDeviceGetName(char* name, int room, int ordinal) {
 int hipDeviceGetPCIBusId(char* address, int room, int ordinal) {
   const Device* device = find_device(ordinal);
   if (device == nullptr) return invalid_device;
-  std::snprintf(address, room, "%04x:%02x:00.0", driver().pci_domain, 0x10 + device->slot);
+  const bool is_partition = device->model->key.ends_with("-cpx");
+  std::snprintf(address, room, "%04x:%02x:00.%x", driver().pci_domain,
+                is_partition ? 0x0f : 0x10 + device->slot, is_partition ? device->slot : 0);
   return success;
 }
 
@@ -128,7 +138,7 @@ int hipMemGetInfo(std::size_t* free, std::size_t* total) {
 int hipMalloc(void** address, std::size_t bytes) {
   const std::scoped_lock lock{driver().mutex};
   if (const Status status = check_not_capturing(); status != success) return status;
-  if (bytes > free_bytes()) return out_of_memory;
+  if (bytes > free_bytes()) return remember(out_of_memory);
   void* memory = ::mmap(nullptr, bytes + gap_bytes, PROT_READ | PROT_WRITE,
                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (memory == MAP_FAILED) return out_of_memory;
@@ -169,7 +179,7 @@ int hipExtMallocWithFlags(void** address, std::size_t bytes, unsigned /*flags*/)
 int hipDeviceEnablePeerAccess(int peer, unsigned /*flags*/) {
   const std::scoped_lock lock{driver().mutex};
   if (find_device(peer) == nullptr || peer == current_ordinal()) return invalid_device;
-  return current_device().peers.insert(peer).second ? success : peer_already_enabled;
+  return current_device().peers.insert(peer).second ? success : remember(peer_already_enabled);
 }
 
 int hipIpcGetMemHandle(MemoryHandle* handle, void* address) {
@@ -202,7 +212,15 @@ int hipMemcpyDtoDAsync(void* to, void* from, std::size_t bytes, void* stream) {
 }
 
 int hipMemsetD8Async(void* to, unsigned char byte, std::size_t bytes, void* stream) {
-  return is_device_memory(to, bytes) ? enqueue(stream, [=] { std::memset(to, byte, bytes); }) : invalid_value;
+  if (!is_device_memory(to, bytes)) return invalid_value;
+  return enqueue(stream, [=] {
+    // Dropping private pages zeroes them, which spares the tests the fills that only flush a cache.
+    const auto start = reinterpret_cast<std::uintptr_t>(to);
+    const bool drops = byte == 0 && bytes % (1 << 20) == 0 && current_device().memory.contains(start) &&
+                       !driver().fine_grained.contains(start);
+    if (drops) trace("zeroed " + std::to_string(bytes));
+    if (!drops || ::madvise(to, bytes, MADV_DONTNEED) != 0) std::memset(to, byte, bytes);
+  });
 }
 
 }  // extern "C"

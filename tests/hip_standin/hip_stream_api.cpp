@@ -100,6 +100,7 @@ int hipModuleLaunchKernel(void* handle, unsigned grid_x, unsigned grid_y, unsign
   };
   if (!fits(grid_x, block_x) || !fits(grid_y, block_y) || !fits(grid_z, block_z))
     return invalid_configuration;
+  if (grid_y > 65536 || grid_z > 65536) return invalid_value;
   if (extra != nullptr || std::cmp_greater(block_x * block_y * block_z, function.kernel->max_threads) ||
       std::cmp_greater(shared_bytes + module->static_shared_bytes(), device->target->shared_bytes)) {
     return invalid_value;

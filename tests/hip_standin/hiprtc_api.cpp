@@ -3,6 +3,7 @@
 #include <stdexcept>
 
 #include "tests/hip_standin/compiler.hpp"
+#include "tests/hip_standin/trace.hpp"
 
 namespace {
 
@@ -46,6 +47,8 @@ int hiprtcDestroyProgram(void** program) {
 
 int hiprtcCompileProgram(void* handle, int option_count, const char** options) {
   auto& program = *static_cast<Program*>(handle);
+  const char* cache = std::getenv("AMD_COMGR_CACHE");
+  standin::trace(cache != nullptr && *cache == '0' ? "compiled" : "compiled into comgr's cache");
   try {
     program.code = standin::compile(program.source, {options, options + option_count});
     return success;

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "runtime/driver/chips.hpp"
 #include "spaces/support/error.hpp"
 #include "tuner/cli/commands.hpp"
 #include "tuner/results/text_table.hpp"
@@ -34,12 +35,31 @@ std::string_view change_of(const Pair& pair, double threshold) {
   return ratio > 1 + noise ? "slower" : ratio < 1 / (1 + noise) ? "faster" : "";
 }
 
+// For each device of `after`, the id under which `before` has that model.
+std::map<std::string, std::string> ids_before(const std::vector<Result>& before,
+                                              const std::vector<Result>& after) {
+  std::map<std::string, std::string> ids;
+  for (const Result& each : after) ids.emplace(each.device_id, "");
+  for (auto& [id, id_before] : ids) {
+    const DeviceInfo& device = std::ranges::find(after, id, &Result::device_id)->device;
+    const auto renamed = std::ranges::find_if(before, [&](const Result& old) {
+      return !ids.contains(old.device_id) && is_same_model(old.device, device);
+    });
+    id_before = renamed == before.end() || std::ranges::count(before, id, &Result::device_id) != 0
+                    ? id
+                    : renamed->device_id;
+  }
+  return ids;
+}
+
 Exit diff(const DiffFlags& flags) {
   const std::vector<Result> before = read_winners(*open_for_reading(flags.before));
   const std::vector<Result> after = read_winners(*open_for_reading(flags.after));
   std::map<std::tuple<std::string, std::string, std::string>, Pair> pairs;
   for (const Result& each : before) pairs[{each.definition->name, each.device_id, each.key}].before = &each;
-  for (const Result& each : after) pairs[{each.definition->name, each.device_id, each.key}].after = &each;
+  const auto ids = ids_before(before, after);
+  for (const Result& each : after)
+    pairs[{each.definition->name, ids.at(each.device_id), each.key}].after = &each;
 
   constexpr std::int64_t usual_threshold = 3;
   const double threshold = static_cast<double>(flags.threshold.value_or(usual_threshold)) / 100;

@@ -146,7 +146,7 @@ Exit run_tuning(const TuningFlags& flags) {
 
   Stop stop;
   const StopOnSignal on_signal{stop};
-  const Fleet fleet = assemble_fleet(hosts, choice, stop, console);
+  Fleet fleet = assemble_fleet(hosts, choice, stop, console);
   std::vector<Workload::Tasks> work;
   for (const DeviceModel& model : fleet.models) work.push_back(workload.tasks_for(model, console));
   console.release_held_notes();
@@ -155,6 +155,7 @@ Exit run_tuning(const TuningFlags& flags) {
     return Exit::success;
   }
   const auto database = open_for_writing(flags.database);
+  use_stored_names(fleet, database->all<DeviceRow>());
   const TuningOutcome outcome =
       tune(workload, std::move(work), fleet, settings, *database, stop, console, started);
   const Exit status = report(flags, workload, outcome, *database, console);

@@ -93,10 +93,11 @@ class GuidedSearch final : public Search {
   // The model's own figure is noisy, so it decides only how long a run of fruitless trials must be.
   [[nodiscard]] bool has_converged(double likely_gain) const {
     const std::size_t tried = state_.trials.size();
-    const std::size_t patience = hints_.any() ? 12 : 30;
+    const std::size_t patience = hints_.any() && !hints_.are_in_doubt() ? 12 : 30;
     const std::size_t fruitless = trials_without_gain(state_.trials);
     if (tried < fewest_trials) return false;
-    return fruitless >= (likely_gain < worthwhile_gain || tried >= 5 * patience ? patience : 2 * patience);
+    const bool expects_nothing = likely_gain < worthwhile_gain && !hints_.are_in_doubt();
+    return fruitless >= (expects_nothing || tried >= 5 * patience ? patience : 2 * patience);
   }
 
   // The time from which trials count as equally slow, failures too: a cliff beside the best configs would

@@ -27,7 +27,10 @@ void sort_fastest_first(std::vector<Ranked>& ranking) {
 }  // namespace
 
 Hints::Hints(const Problem& problem, const SearchState& state, Pool& pool)
-    : problem_(problem), pool_(pool), features_(problem.definition(), pool.spaces()) {
+    : problem_(problem),
+      pool_(pool),
+      features_(problem.definition(), pool.spaces()),
+      cost_is_fitted_(state.cost_is_fitted) {
   for (const Precedent& precedent : state.precedents) {
     if (memories_.size() < most_precedents) remember(precedent);
   }
@@ -94,7 +97,7 @@ void Hints::rank_by_cost() {
   for (const auto& entry : unranked) openers_.push_back(entry.second);
 }
 
-// A sampled space offers other twins of its cheapest config on every visit, and one of them is enough.
+// A sampled space offers other twins of its cheapest config in every batch, and one of them is enough.
 void Hints::drop_matched_openers(const std::vector<Observation>& trials) {
   for (const Observation& trial : trials) {
     const auto tried = pool_.find(trial.config);
@@ -108,10 +111,11 @@ void Hints::drop_matched_openers(const std::vector<Observation>& trials) {
 void Hints::promote(std::vector<Ranked>& ranking) {
   std::vector<std::size_t> promoted(problem_.definition().variants.size());
   for (const auto& [speed, id] : ranking) {
-    if (speed < ranking.front().speed * plausible_speed) break;
+    const bool is_plausible = speed >= ranking.front().speed * plausible_speed;
+    if (!is_plausible && cost_is_fitted_) break;
     const std::size_t place = promoted[pool_.config(id).variant]++;
     if (place == 0) openers_.push_back(id);
-    if (place < favourites_a_variant) favourites_.push_back(id);
+    if (is_plausible && place < favourites_a_variant) favourites_.push_back(id);
   }
 }
 

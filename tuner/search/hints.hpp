@@ -21,6 +21,7 @@ class Hints {
   Hints(const Problem& problem, const SearchState& state, Pool& pool);
 
   [[nodiscard]] bool any() const { return has_costs_ || !memories_.empty(); }
+  [[nodiscard]] bool are_in_doubt() const { return has_costs_ && !cost_is_fitted_; }
   [[nodiscard]] std::vector<float> feature_weights() const;
   [[nodiscard]] std::vector<Hint> beliefs() const;
 
@@ -54,6 +55,7 @@ class Hints {
   Pool& pool_;
   Features features_;
   std::vector<double> costs_;  // by id: 0 until it is worked out, and infinite if there is none
+  bool cost_is_fitted_;
   bool has_costs_ = false;
   double least_cost_ = 1;
   std::vector<Memory> memories_;

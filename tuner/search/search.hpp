@@ -36,7 +36,8 @@ struct SearchState {
   std::vector<Precedent> precedents;         // the nearest few
   std::vector<Config> first;                 // proposed before any other, if admitted and untried
   std::function<bool(const Config&)> allow;  // if set, only these are proposed
-  std::vector<Config> among;                 // if not empty, the whole space: a recorded one
+  bool cost_is_fitted = true;  // on this target; if not, it cannot end the search or rule a variant out
+  std::vector<Config> among;   // if not empty, the whole space: a recorded one
 };
 
 struct Proposal {

@@ -41,6 +41,12 @@ std::vector<Config> first_configs(Context& context, Batch& batch,
   return first;
 }
 
+// The formulas were fitted on CPUs, and on the targets that have pre-tuned configs.
+bool has_fitted_costs(const Problem& problem) {
+  return problem.device().backend == Backend::cpu ||
+         std::ranges::count(built_in_pretuned(), problem.device().target, &PretunedFile::target) != 0;
+}
+
 // A point inside a range only has to tell a few configs apart.
 std::optional<Proposal> propose_contest(const Batch& batch, const std::function<bool(const Config&)>& allow) {
   Proposal proposal;
@@ -58,7 +64,8 @@ Proposal propose_next(Context& context, Precedents& precedents, Batch& batch, st
   const Task& task = *batch.task;
   SearchState state{.strategy = settings.strategy,
                     .seed = hash_bytes(task.key, settings.seed),
-                    .allow = unbanned(task.definition(), task.key, context.bans_and_pins)};
+                    .allow = unbanned(task.definition(), task.key, context.bans_and_pins),
+                    .cost_is_fitted = has_fitted_costs(batch.problem)};
   if (auto contest = propose_contest(batch, state.allow)) return std::move(*contest);
   state.first = first_configs(context, batch, state.allow);
   if (count == 0) return {};

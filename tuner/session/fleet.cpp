@@ -67,11 +67,10 @@ std::vector<int> chosen_indices(Backend backend, const Offer& offer, const Devic
 }
 
 const DeviceModel& model_of(Fleet& fleet, const DeviceInfo& info, const std::string& compiler) {
-  DeviceRow row = device_row(info);
   for (const DeviceModel& model : fleet.models) {
-    if (model.row.id == row.id) return model;
+    if (is_same_model(model.info, info)) return model;
   }
-  return fleet.models.emplace_back(DeviceModel{info, std::move(row), compiler});
+  return fleet.models.emplace_back(DeviceModel{info, device_row(info), compiler});
 }
 
 }  // namespace
@@ -152,6 +151,20 @@ Fleet assemble_fleet(const std::vector<Host>& hosts, const DeviceChoice& choice,
     if (!builder.compilers.empty()) fleet.builders.push_back(std::move(builder));
   }
   return fleet;
+}
+
+void use_stored_names(Fleet& fleet, const std::vector<DeviceRow>& stored) {
+  for (DeviceModel& model : fleet.models) {
+    if (std::ranges::count(stored, model.row.id, &DeviceRow::id) != 0) continue;
+    const auto same = std::ranges::find_if(stored, [&](const DeviceRow& row) {
+      return is_same_model(model.info, {model.info.backend, row.target, row.name, row.compute_units}) &&
+             std::ranges::none_of(fleet.models,
+                                  [&](const DeviceModel& other) { return other.row.id == row.id; });
+    });
+    if (same == stored.end()) continue;
+    model.info.name = same->name;
+    model.row = device_row(model.info);
+  }
 }
 
 Fleet fleet_for_target(const Host& host, std::string_view target, const Stop& stop) {

@@ -55,6 +55,9 @@ Offer survey(const Host& host, Backend backend, const Stop& stop, bool with_devi
 Fleet assemble_fleet(const std::vector<Host>& hosts, const DeviceChoice& choice, const Stop& stop,
                      Console& console);
 
+// Gives each model the name that a database already knows it by, so that a run goes on from there.
+void use_stored_names(Fleet& fleet, const std::vector<DeviceRow>& stored);
+
 // For compiling with no device: a typical device of `target`, and this machine's compiler.
 Fleet fleet_for_target(const Host& host, std::string_view target, const Stop& stop);
 

@@ -53,6 +53,9 @@ Rotation::Rotation(const Bench& bench) : bench_(bench), memory_(bench.operands()
   std::size_t bytes = 0;
   for (const Operand& operand : bench.operands()) bytes += operand.argument->is_tensor ? operand.bytes : 0;
   copies_.assign(copies_to_rotate(bytes, device.info()), bench.arguments());
+  const auto twice_the_cache = 2 * static_cast<std::size_t>(device.info().cache_bytes);
+  if (device.info().backend == Backend::hip && size() * bytes < twice_the_cache)
+    flusher_ = {device, twice_the_cache};
   for (std::size_t index = 0; index < memory_.size() && size() > 1; ++index) {
     const Operand& operand = bench.operands()[index];
     if (!operand.argument->is_tensor || operand.bytes == 0) continue;
@@ -76,6 +79,10 @@ void Rotation::replicate(std::size_t operand, const void* from) const {
     copy(copies_[done][operand].address, first,
          std::min(done, size() - done) * pitch_of(bench_.operands()[operand]));
   }
+}
+
+void Rotation::flush_cache() const {
+  bench_.harness().device().fill(flusher_.data(), 0, flusher_.size(), bench_.harness().stream());
 }
 
 void Rotation::restore() const {
@@ -114,6 +121,7 @@ std::vector<Measurement> time_interleaved(Rotation& rotation, std::span<const La
     for (std::size_t turn = 0; turn < launchers.size(); ++turn) {
       const std::size_t index = (round + turn) % launchers.size();
       if (drifts) parts.emplace_back([&] { rotation.restore(); });
+      if (rotation.needs_flush()) parts.emplace_back([&] { rotation.flush_cache(); });
       positions[index].push_back(parts.size());
       parts.push_back(samplers[index].sample);
     }

@@ -10,7 +10,8 @@
 
 namespace tb {
 
-// Copies of a Bench's tensors that together are at least twice the last-level cache.
+// Copies of a Bench's tensors that together are at least twice the last-level cache. On AMD, where small
+// tensors would need too many copies for that, the cache is emptied before each sample instead.
 class Rotation {
  public:
   static constexpr std::size_t most_copies = 256;
@@ -23,6 +24,8 @@ class Rotation {
   std::span<const CallArgument> next() { return copies_[cursor_++ % copies_.size()]; }
   // Puts back the `inout` tensors, which would otherwise drift to zero or infinity.
   void restore() const;
+  [[nodiscard]] bool needs_flush() const { return flusher_.size() > 0; }
+  void flush_cache() const;
 
  private:
   void replicate(std::size_t operand, const void* from) const;
@@ -30,6 +33,7 @@ class Rotation {
   const Bench& bench_;
   std::vector<Buffer> memory_;
   std::vector<std::vector<CallArgument>> copies_;
+  Buffer flusher_;
   std::size_t cursor_ = 0;
 };
 

@@ -43,7 +43,7 @@ class Server {
   }
 
   OpenRequest::Reply serve(const OpenRequest& request, const Progress& progress) {
-    address_ = device_address(request.backend, request.index);
+    address_ = board_address(request.backend, request.index);
     const DeviceTurn turn{address_, progress};
     team_.reset();
     runner_.reset();
@@ -83,7 +83,7 @@ class Server {
   typename DeviceRequest::Reply judge(const DeviceRequest& request, const Progress& progress) {
     std::set<std::string> addresses{address_};  // in one order, so that two teams cannot block each other
     for (const int index : team_ ? team_->devices() : std::vector<int>{})
-      addresses.insert(device_address(opened_.backend, index));
+      addresses.insert(board_address(opened_.backend, index));
     std::deque<DeviceTurn> turns;
     for (const std::string& address : addresses) turns.emplace_back(address, progress);
     return team_ ? team_->judge(request, progress) : runner_->judge(request, progress);
@@ -107,6 +107,8 @@ class Server {
 Service make_service() {
   // Ranks that share a GPU wait for each other, so each of their streams needs a queue of its own.
   for (const char* queues : {"CUDA_DEVICE_MAX_CONNECTIONS", "GPU_MAX_HW_QUEUES"}) ::setenv(queues, "12", 0);
+  // From ROCm 7 the compiler keeps every candidate in the home folder. The database is the cache.
+  ::setenv("AMD_COMGR_CACHE", "0", 0);
   return [server = std::make_shared<Server>()](const Request& request, const Server::Progress& progress) {
     return std::visit([&](const auto& body) { return encode_message(server->serve(body, progress)); },
                       request);

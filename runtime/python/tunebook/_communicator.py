@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
-from tunebook import _frameworks, _native
+from tunebook import _frameworks, _native, _wheels
 from tunebook._book import Book
 from tunebook._errors import ArgumentError
 
@@ -32,7 +32,13 @@ class Communicator:
         options = f"dtype={_frameworks.type_name(dtype)}"
         self.ranks = ranks
         self._native = _native.Communicator(
-            book._native, device, rank, ranks, max_bytes, math.ceil(timeout * 1000), options
+            book._native,
+            _wheels.device_name(device),
+            rank,
+            ranks,
+            max_bytes,
+            math.ceil(timeout * 1000),
+            options,
         )
 
     @property

@@ -64,10 +64,19 @@ def compare(
     if not on_gpu:
         return _interleave([timer(side, [arguments] * calls) for side in (ours, theirs)], rounds)
     size = sum(each.numel() * each.element_size() for each in on_gpu)
-    copies = min(_MOST_COPIES, -(-_ROTATED_BYTES // max(size, 1)))
+    copies = min(max(_MOST_COPIES, calls), -(-_ROTATED_BYTES // max(size, 1)))
     rotation = [arguments] + [tuple(map(_copy, arguments)) for _ in range(copies - 1)]
-    with sys.modules["torch"].cuda.device(on_gpu[0].device):
-        return _interleave([timer(side, rotation * -(-calls // copies)) for side in (ours, theirs)], rounds)
+    torch = sys.modules["torch"]
+    flush: Callable[[], object] = _nothing
+    if torch.version.hip and copies * size < _ROTATED_BYTES:  # the copies alone would stay in the cache
+        flush = torch.empty(_ROTATED_BYTES, dtype=torch.uint8, device=on_gpu[0].device).zero_
+    with torch.cuda.device(on_gpu[0].device):
+        sides = [timer(side, rotation * -(-calls // copies), flush) for side in (ours, theirs)]
+        return _interleave(sides, rounds)
+
+
+def _nothing() -> None:
+    pass
 
 
 def _copy(value: Any) -> Any:
@@ -98,8 +107,11 @@ def _synchronize() -> None:
         torch.cuda.synchronize()
 
 
-def _by_wall_clock(function: Callable[..., object], calls: _Calls) -> Callable[[], float]:
+def _by_wall_clock(
+    function: Callable[..., object], calls: _Calls, flush: Callable[[], object] = _nothing
+) -> Callable[[], float]:
     def timer() -> float:
+        flush()
         _synchronize()
         start = time.perf_counter()
         for arguments in calls:
@@ -110,7 +122,9 @@ def _by_wall_clock(function: Callable[..., object], calls: _Calls) -> Callable[[
     return timer
 
 
-def _by_graph(function: Callable[..., object], calls: _Calls) -> Callable[[], float]:
+def _by_graph(
+    function: Callable[..., object], calls: _Calls, flush: Callable[[], object] = _nothing
+) -> Callable[[], float]:
     cuda = importlib.import_module("torch").cuda
     _by_wall_clock(function, [calls[0]] * 3)()  # libraries set themselves up on first use
     graph = cuda.CUDAGraph()
@@ -121,6 +135,7 @@ def _by_graph(function: Callable[..., object], calls: _Calls) -> Callable[[], fl
 
     def timer() -> float:
         graph.replay()  # keeps the device busy while the timed replay is enqueued
+        flush()
         start.record()
         graph.replay()
         end.record()

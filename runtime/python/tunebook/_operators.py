@@ -4,7 +4,7 @@ import dataclasses
 import json
 from collections.abc import Iterable, Mapping
 
-from tunebook import _frameworks, _native
+from tunebook import _frameworks, _native, _wheels
 from tunebook._errors import ArgumentError
 
 
@@ -32,7 +32,7 @@ class Op(_native.Operator):
 
     def plan(self, device: str, /, **dims: int) -> Plan | None:
         """Choose for dense tensors on "cpu", "cuda:0" or "hip:0", and load the code. None if declined."""
-        chosen = self._plan(device, **dims)
+        chosen = self._plan(_wheels.device_name(device), **dims)
         if chosen is None:
             return None
         match, config, variant, params, reason, workspace_bytes, us, vendor_us = chosen

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-from tunebook import _frameworks, _native
+from tunebook import _frameworks, _native, _wheels
 from tunebook._errors import ArgumentError, Error
 
 _PROGRAM = Path(_native.__file__).with_name("bin") / "tune"
@@ -19,21 +19,11 @@ _BAD_INPUT, _INTERRUPTED = 2, 130
 _File = str | os.PathLike[str]
 
 
-def _environment() -> dict[str, str]:
-    """Add the NVRTC and cuBLASLt of PyTorch's wheels: tuning needs no toolkit, and races their kernels."""
-    folders = [os.environ.get("LD_LIBRARY_PATH", "")]
-    for entry in filter(os.path.isabs, sys.path):
-        for library in ("libnvrtc.so.*", "libcublasLt.so.*"):
-            folders += sorted(str(found.parent) for found in Path(entry).glob(f"nvidia/*/lib/{library}"))
-    path = os.pathsep.join(dict.fromkeys(filter(None, folders)))
-    return {**os.environ, "LD_LIBRARY_PATH": path} if path else dict(os.environ)
-
-
 def main() -> NoReturn:
     """Become the program."""
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores them, and exec would keep that
         signal.signal(number, signal.SIG_DFL)
-    os.execve(_PROGRAM, [str(_PROGRAM), *sys.argv[1:]], _environment())
+    os.execve(_PROGRAM, [str(_PROGRAM), *sys.argv[1:]], _wheels.environment())
 
 
 def tune(
@@ -69,7 +59,7 @@ def tune(
         flags = {
             "op": op and os.fspath(op),
             "db": os.fspath(db),
-            "device": device,
+            "device": device and _wheels.device_name(device),
             "budget": budget,
             "evals": evals,
             "strategy": strategy,
@@ -99,7 +89,7 @@ def _as_json(value: Any) -> object:
 def _run(command: list[str], output: int, quiet: bool) -> None:
     notes: list[str] = []
     with subprocess.Popen(
-        command, stdout=output, stderr=subprocess.PIPE, env=_environment(), errors="replace"
+        command, stdout=output, stderr=subprocess.PIPE, env=_wheels.environment(), errors="replace"
     ) as process:
         try:
             for line in process.stderr or ():

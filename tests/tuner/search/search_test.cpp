@@ -104,6 +104,16 @@ TEST(Search, CorrectsAWrongEstimateAndStopsByItself) {
   }
 }
 
+TEST(Search, AnEstimateThatWasNeverFittedHereNeitherEndsTheSearchNorRulesOutAVariant) {
+  const Problem problem = problem_at(bowls(), "n=1");
+  const SearchState state =
+      run_search(problem, {.cost_is_fitted = false}, [](const Config&) { return 10.0; }, 200, /*heed=*/true);
+  EXPECT_GT(state.trials.size(), 60);
+  EXPECT_LT(state.trials.size(), 200);
+  const auto hopeless_wins = [](const Config& config) { return config.variant == 3 ? 1.0 : 10.0; };
+  EXPECT_EQ(best_time(run_search(problem, {.cost_is_fitted = false}, hopeless_wins, 3)), 1);
+}
+
 TEST(Search, APrecedentSavesTrials) {
   const Problem there = problem_at(bowls(), "n=2");
   const Precedent near{there.shape(), hopper_facts(), run_search(there, {.seed = 9}, bowl_time, 60).trials};
