@@ -1,0 +1,27 @@
+"""A program of the release, on its file and on one of today; see tests/release/README.md."""
+
+import runpy
+from pathlib import Path
+
+import pytest
+
+import tunebook
+
+RELEASE = Path(__file__).parents[1] / "release"
+app, check = (runpy.run_path(str(RELEASE / name)) for name in ("app.py", "check.py"))
+pytestmark = pytest.mark.skipif(not check["can_run_fixture"](), reason="the release's file is for x86-64-v3")
+
+
+@pytest.fixture(autouse=True)
+def no_book_afterwards():
+    yield
+    tunebook.use(None)
+
+
+def test_the_releases_file_gives_the_releases_bits():
+    check["compare"](app["lines"](check["RELEASE_DB"]), exactly=True)
+
+
+def test_a_new_file_gives_the_same_results(tmp_path):
+    tune = Path(tunebook.__file__).parent / "bin" / "tune"
+    check["compare"](app["lines"](check["make_file"](tune, tmp_path / "new.db")), exactly=False)

@@ -1,0 +1,11 @@
+# The release's programs, with its headers (old) and with today's (new). All link today's shared library.
+foreach(language c cpp)
+  foreach(age old new)
+    add_executable(release_${age}_${language} app.${language})
+    target_compile_options(release_${age}_${language} PRIVATE -O0)
+    target_link_libraries(release_${age}_${language} PRIVATE tunebook Threads::Threads)
+  endforeach()
+  target_include_directories(release_old_${language} BEFORE PRIVATE include)
+endforeach()
+add_test(NAME release COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/check.py ${PROJECT_BINARY_DIR})
+set_tests_properties(release PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 900)

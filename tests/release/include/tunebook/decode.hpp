@@ -1,0 +1,87 @@
+// Typed calls of paged_attention and mla_decode. docs/decode.md has their meaning and layouts. Strides count
+// elements.
+#pragma once
+
+#include "tunebook/strides.hpp"
+#include "tunebook/tunebook.hpp"
+
+namespace tunebook {
+namespace detail {
+
+inline constexpr char paged_attention[] = "paged_attention", mla_decode[] = "mla_decode";
+
+inline float given(std::optional<float> scale, const char* op) {
+  if (!scale)
+    throw Error{TB_BAD_ARGUMENT,
+                std::string{op} + ": give the scale of the scores, such as 1 / sqrt(head_dim)"};
+  return *scale;
+}
+
+}  // namespace detail
+
+struct MlaDecodeOptions {
+  std::string dtype = "bf16";
+  std::string cache_dtype{};
+
+  [[nodiscard]] std::string spell() const {
+    return detail::setting("dtype", dtype) + detail::setting("cache_dtype", cache_dtype);
+  }
+};
+
+struct PagedAttentionOptions {
+  std::string dtype = "bf16";
+  std::string cache_dtype{};
+  int head_dim = 128;
+
+  [[nodiscard]] std::string spell() const {
+    return MlaDecodeOptions{dtype, cache_dtype}.spell() + detail::setting("head_dim", head_dim);
+  }
+};
+
+struct PagedAttentionCall {
+  std::int64_t batch = 0, heads = 0, kv_heads = 0, context = 0, query_tokens = 1, page_size = 16, pages = 0;
+  std::int64_t window = 0;
+  const void *q = nullptr, *k_cache = nullptr, *v_cache = nullptr;
+  const std::int32_t *page_table = nullptr, *lengths = nullptr;
+  void* out = nullptr;
+  std::optional<float> scale{};  // of the scores; required
+  const float *k_scale = nullptr, *v_scale = nullptr;
+  HeadStrides q_strides{}, out_strides{};
+  CacheStrides k_cache_strides{}, v_cache_strides{};
+  std::int64_t table_stride = TB_DENSE;
+
+  static constexpr const char* dims = "batch heads kv_heads context query_tokens page_size pages window";
+  auto spread(const auto& use) const {
+    return use(detail::Sizes{batch, heads, kv_heads, context, query_tokens, page_size, pages, window},
+               List<Arg>{q, k_cache, v_cache, page_table, lengths, out,
+                         detail::given(scale, detail::paged_attention), k_scale, v_scale},
+               detail::Sizes{q_strides.token, q_strides.head, k_cache_strides.page, k_cache_strides.slot,
+                             k_cache_strides.head, v_cache_strides.page, v_cache_strides.slot,
+                             v_cache_strides.head, table_stride, out_strides.token, out_strides.head});
+  }
+};
+
+struct MlaDecodeCall {
+  std::int64_t batch = 0, heads = 0, context = 0, query_tokens = 1, page_size = 64, pages = 0;
+  const void *q = nullptr, *kv_cache = nullptr;
+  const std::int32_t *page_table = nullptr, *lengths = nullptr;
+  void* out = nullptr;
+  std::optional<float> scale{};  // of the scores; required
+  const float* kv_scale = nullptr;
+  HeadStrides q_strides{}, out_strides{};
+  std::int64_t page_stride = TB_DENSE, slot_stride = TB_DENSE, table_stride = TB_DENSE;
+
+  static constexpr const char* dims = "batch heads context query_tokens page_size pages";
+  auto spread(const auto& use) const {
+    return use(
+        detail::Sizes{batch, heads, context, query_tokens, page_size, pages},
+        List<Arg>{q, kv_cache, page_table, lengths, out, detail::given(scale, detail::mla_decode), kv_scale},
+        detail::Sizes{q_strides.token, q_strides.head, page_stride, slot_stride, table_stride,
+                      out_strides.token, out_strides.head});
+  }
+};
+
+using PagedAttention = Typed<detail::paged_attention, PagedAttentionOptions, PagedAttentionCall>;
+using MlaDecode = Typed<detail::mla_decode, MlaDecodeOptions, MlaDecodeCall>;
+
+}  // namespace tunebook

@@ -1,0 +1,58 @@
+// The typed call of `moe`. docs/moe.md has its meaning and layouts. It always needs a workspace.
+//
+//     tunebook::Moe moe{book};
+//     const tunebook::MoeCall call{.tokens = m, .hidden = 4096, .inner = 1792, .experts = 8, .top_k = 2,
+//                                  .x = x, .logits = logits, .gate_up = gate_up, .down = down, .y = y};
+//     moe(call, {.stream = stream, .workspace = scratch, .workspace_bytes = moe.workspace_size(call)});
+#pragma once
+
+#include "tunebook/tunebook.hpp"
+
+namespace tunebook {
+namespace detail {
+
+inline constexpr char moe[] = "moe";
+
+}  // namespace detail
+
+struct MoeOptions {
+  std::string dtype = "bf16";
+  std::string w_dtype{}, scale{};
+  std::optional<int> group_size{};
+  bool zero_points = false;
+  std::string function{}, routing{};
+  bool renormalize = true;
+  std::string logits_dtype{};
+
+  [[nodiscard]] std::string spell() const {
+    return detail::setting("dtype", dtype) + detail::setting("w_dtype", w_dtype) +
+           detail::setting("scale", scale) + detail::setting("group_size", group_size) +
+           detail::flag("zero_points", zero_points) + detail::setting("function", function) +
+           detail::setting("routing", routing) + detail::flag("renormalize", renormalize) +
+           detail::setting("logits_dtype", logits_dtype);
+  }
+};
+
+struct MoeCall {
+  std::int64_t tokens = 0, hidden = 0, inner = 0, experts = 0, top_k = 0;
+  std::int64_t shared_experts = 0, groups = 1, top_groups = 1;
+  const void *x = nullptr, *logits = nullptr, *gate_up = nullptr, *down = nullptr;
+  void* y = nullptr;
+  float routed_scale = 1.0F;
+  const float* bias = nullptr;
+  const void *gate_up_scale = nullptr, *down_scale = nullptr;
+  const std::int8_t *gate_up_zero = nullptr, *down_zero = nullptr;
+  std::int64_t ldx = TB_DENSE, ld_logits = TB_DENSE, ldy = TB_DENSE;
+
+  static constexpr const char* dims = "tokens hidden inner experts top_k shared_experts groups top_groups";
+  auto spread(const auto& use) const {
+    return use(detail::Sizes{tokens, hidden, inner, experts, top_k, shared_experts, groups, top_groups},
+               List<Arg>{x, logits, gate_up, down, y, routed_scale, bias, gate_up_scale, down_scale,
+                         gate_up_zero, down_zero},
+               detail::Sizes{ldx, ld_logits, ldy});
+  }
+};
+
+using Moe = Typed<detail::moe, MoeOptions, MoeCall>;
+
+}  // namespace tunebook
