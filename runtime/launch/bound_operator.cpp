@@ -106,18 +106,24 @@ Layout BoundOperator::layout_of(const Call& call) const {
 }
 
 ChosenPlan BoundOperator::choose(const Call& call) const {
-  return make_plan(current_device(backend_), call, call.workspace_bytes);
+  Device& device = current_device(backend_);
+  ChosenPlan plan = make_plan(device, call, call.workspace_bytes, 0);
+  if (const std::size_t count = plan.arguments_to_honour(call.arguments))
+    return make_plan(device, call, call.workspace_bytes, count);
+  return plan;
 }
 
 Problem BoundOperator::problem(const ChosenPlan& plan) const {
   return selector(plan).problem(all_dims(plan.dims), plan.layout);
 }
 
-ChosenPlan BoundOperator::make_plan(Device& device, const Call& call, std::size_t workspace_bytes) const {
+ChosenPlan BoundOperator::make_plan(Device& device, const Call& call, std::size_t workspace_bytes,
+                                    std::size_t least_arguments) const {
   ChosenPlan chosen{.device = &device, .dims = {call.dims.begin(), call.dims.end()}};
   std::string why_declined;
   try {
     if (interface_ != nullptr) chosen.layout = layout_of(call);
+    chosen.layout.least_arguments = least_arguments;
     select(chosen, workspace_bytes);
     if (chosen.declined) why_declined = "it is not known to beat the vendor's library here";
   } catch (const Error& error) {
@@ -135,16 +141,17 @@ void BoundOperator::select(ChosenPlan& chosen, std::size_t workspace_bytes) cons
   if (problem.is_empty()) return;
   for (std::size_t index = 0; index < arguments_.size(); ++index) {
     const Argument& argument = *arguments_[index];
-    const auto& [present, type, bytes, extents, strides] = problem.placed(argument);
-    if (!present) chosen.unused |= std::uint64_t{1} << index;
-    if (!argument.is_tensor || bytes > 0) chosen.least_arguments = index + 1;
-    if (!argument.is_tensor || bytes == 0) continue;
+    const auto& [present, type, bytes, fallback, extents, strides] = problem.placed(argument);
+    if (argument.is_tensor && !present) chosen.unused |= std::uint64_t{1} << index;
+    if (argument.is_tensor ? bytes > 0 : present && !argument.has_default) chosen.least_arguments = index + 1;
+    if (bytes == 0) continue;
     chosen.needed |= std::uint64_t{1} << index;
     if (chosen.layout.aligns[index] < element_bytes(type)) {
       reject("{}: the address of {} is not a multiple of {}, the size of its {} elements", spec_.name,
              argument.name, element_bytes(type), name_of(type));
     }
   }
+  chosen.layout.least_arguments = std::max(chosen.layout.least_arguments, chosen.least_arguments);
   std::size_t least_refused = SIZE_MAX;
   const auto take = [&](Choice& choice) {
     if (choice.launch.workspace_bytes > workspace_bytes) {
@@ -168,6 +175,17 @@ void BoundOperator::select(ChosenPlan& chosen, std::size_t workspace_bytes) cons
     if (error.kind() != ErrorKind::not_found || least_refused == SIZE_MAX) throw;
     fail(ErrorKind::not_found, "{} needs a workspace of at least {} bytes for this call, and was given {}",
          spec_.name, least_refused, workspace_bytes);
+  }
+  fix_scalars(chosen, problem);
+}
+
+void BoundOperator::fix_scalars(ChosenPlan& chosen, const Problem& problem) const {
+  const auto known = static_cast<std::size_t>(
+      std::ranges::count_if(chosen.choice.kernel->definition->args, &Argument::from_caller));
+  for (std::size_t index = 0; index < arguments_.size(); ++index) {
+    const Problem::Placed& scalar = problem.placed(*arguments_[index]);
+    if (!arguments_[index]->is_tensor && (!scalar.present || index >= known))
+      chosen.fixed.push_back({index, scalar.type, scalar.fallback, scalar.present});
   }
 }
 

@@ -12,10 +12,22 @@ namespace tb {
 struct Call {
   std::span<const std::int64_t> dims;
   std::span<const std::int64_t> strides;    // the first few; the rest are dense
-  std::span<const CallArgument> arguments;  // the first few; the rest are null
+  std::span<const CallArgument> arguments;  // the first few; the rest are null, or at their defaults
   void* workspace = nullptr;
   std::size_t workspace_bytes = 0;
   Stream stream;
+};
+
+// A scalar that a plan's kernels do not read, so that a call may only give its default.
+struct FixedScalar {
+  std::size_t index = 0;  // among the call's arguments
+  DataType type = DataType::f32;
+  std::uint64_t bits = 0;
+  bool by_edition = false;  // the kernels are of an edition that lacks it; otherwise its `when` fails
+
+  [[nodiscard]] bool is_contradicted(std::span<const CallArgument> arguments) const {
+    return index < arguments.size() && (arguments[index].bits ^ bits) << (64 - bits_of(type)) != 0;
+  }
 };
 
 struct ChosenPlan {
@@ -28,6 +40,16 @@ struct ChosenPlan {
   std::uint64_t needed = 0;  // a bit for each argument that must not be null
   std::uint64_t unused = 0;  // and for each that must be, since the options leave it out
   std::size_t least_arguments = 0;
+  std::vector<FixedScalar> fixed;
+
+  // How many arguments an edition must take to honour these; 0 if the plan's own does.
+  [[nodiscard]] std::size_t arguments_to_honour(std::span<const CallArgument> arguments) const {
+    std::size_t count = 0;
+    for (const FixedScalar& scalar : fixed) {
+      if (scalar.by_edition && scalar.is_contradicted(arguments)) count = scalar.index + 1;
+    }
+    return count;
+  }
 
   [[nodiscard]] std::size_t workspace_bytes() const { return plan ? plan->workspace_bytes() : 0; }
 };
@@ -49,7 +71,7 @@ class BoundOperator {
   [[nodiscard]] Backend backend() const { return backend_; }
   [[nodiscard]] const Definition* interface() const { return interface_; }  // null if the file lacks it
 
-  // The best plan that needs at most call.workspace_bytes. Of the arguments, only the alignment matters.
+  // The best plan that needs at most call.workspace_bytes. Of the tensors, only the alignment matters.
   [[nodiscard]] ChosenPlan choose(const Call& call) const;
   // The same from this thread's cache; valid until the thread's next lookup.
   [[nodiscard]] const ChosenPlan& lookup(const Call& call) const;
@@ -66,9 +88,13 @@ class BoundOperator {
   [[nodiscard]] std::vector<std::int64_t> all_dims(std::span<const std::int64_t> given) const;
   [[nodiscard]] Layout layout_of(const Call& call) const;
   [[nodiscard]] std::uint8_t alignment(const Call& call, std::size_t argument) const;
-  [[nodiscard]] const ChosenPlan& cached(Device& device, const Call& call, std::size_t workspace_bytes) const;
-  [[nodiscard]] ChosenPlan make_plan(Device& device, const Call& call, std::size_t workspace_bytes) const;
+  [[nodiscard]] const ChosenPlan& cached(Device& device, const Call& call, std::size_t workspace_bytes,
+                                         std::size_t least_arguments = 0) const;
+  [[nodiscard]] ChosenPlan make_plan(Device& device, const Call& call, std::size_t workspace_bytes,
+                                     std::size_t least_arguments) const;
   void select(ChosenPlan& chosen, std::size_t workspace_bytes) const;
+  void fix_scalars(ChosenPlan& chosen, const Problem& problem) const;
+  void check_scalars(const ChosenPlan& plan, const Call& call) const;
   void run(const ChosenPlan& plan, const Call& call) const;
   void run_checked(const ChosenPlan& plan, const Call& call) const;
   void record(std::span<const std::int64_t> dims, Stream stream) const;

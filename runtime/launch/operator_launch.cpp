@@ -24,7 +24,8 @@ std::uint8_t BoundOperator::alignment(const Call& call, std::size_t argument) co
       1U << std::countr_zero(bits_of(call.arguments[argument]) | Layout::full_alignment));
 }
 
-const ChosenPlan& BoundOperator::cached(Device& device, const Call& call, std::size_t workspace_bytes) const {
+const ChosenPlan& BoundOperator::cached(Device& device, const Call& call, std::size_t workspace_bytes,
+                                        std::size_t least_arguments) const {
   const std::size_t arguments = std::min(call.arguments.size(), arguments_.size());
   if (call.dims.size() + call.strides.size() > most_key_words - max_kernel_arguments - 3) {
     reject("{}: {} dims and {} strides are too many", spec_.name, call.dims.size(), call.strides.size());
@@ -40,11 +41,15 @@ const ChosenPlan& BoundOperator::cached(Device& device, const Call& call, std::s
     if (!is_aligned && (tensors_ >> index & 1) != 0) [[unlikely]]
       *end++ = index << 8 | alignment(call, index);
   }
+  if (least_arguments > 0) *end++ = least_arguments << 8;
   const PlanCache::Key key{words.data(), end};
   PlanCache& cache = PlanCache::of_this_thread();
-  if (const ChosenPlan* plan = cache.find(key)) [[likely]]
-    return *plan;
-  return cache.insert(key, std::make_shared<const ChosenPlan>(make_plan(device, call, workspace_bytes)));
+  const ChosenPlan* plan = cache.find(key);
+  if (plan == nullptr) [[unlikely]]
+    plan = &cache.insert(
+        key, std::make_shared<const ChosenPlan>(make_plan(device, call, workspace_bytes, least_arguments)));
+  const std::size_t count = plan->arguments_to_honour(call.arguments);
+  return count == 0 ? *plan : cached(device, call, workspace_bytes, count);
 }
 
 const ChosenPlan& BoundOperator::lookup(const Call& call) const {
@@ -82,12 +87,32 @@ bool BoundOperator::launch(const ChosenPlan& plan, const Call& call) const {
   return true;
 }
 
+// A value that no kernel would read is refused, and never ignored.
+void BoundOperator::check_scalars(const ChosenPlan& plan, const Call& call) const {
+  for (std::size_t index = arguments_.size(); index < call.arguments.size(); ++index) {
+    if (call.arguments[index].bits == 0) continue;
+    reject(
+        "{}: argument {} is given, and the edition in {} takes only {}; tune the file again with this "
+        "release",
+        spec_.name, index + 1, book_->catalog().contents().name, arguments_.size());
+  }
+  for (const FixedScalar& scalar : plan.fixed) {
+    if (!scalar.is_contradicted(call.arguments)) continue;
+    reject("{}: {} must be {:g}, since {}", spec_.name, arguments_[scalar.index]->name,
+           decode(scalar.type, scalar.bits),
+           scalar.by_edition ? "the plan was made for that, with kernels of an earlier edition"
+                             : "these options do not use it");
+  }
+}
+
 void BoundOperator::run(const ChosenPlan& plan, const Call& call) const {
   const std::span<const CallArgument> arguments = call.arguments;
   if (is_collective_) reject("{} is a collective, which a communicator launches", spec_.name);
   if (arguments.size() < plan.least_arguments) {
     reject("{}: argument {} is not given", spec_.name, arguments_[plan.least_arguments - 1]->name);
   }
+  if (arguments.size() > arguments_.size() || !plan.fixed.empty()) [[unlikely]]
+    check_scalars(plan, call);
   for (std::uint64_t left = plan.needed; left != 0; left &= left - 1) {
     const auto index = static_cast<std::size_t>(std::countr_zero(left));
     if (arguments[index].address == nullptr)

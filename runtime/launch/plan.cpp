@@ -43,7 +43,8 @@ std::uint64_t value_of(const KernelArgument& argument, std::span<const CallArgum
                        void* workspace) {
   switch (argument.source) {
     case KernelArgument::Source::caller:
-      return std::bit_cast<std::uint64_t>(arguments[argument.value]);
+      return argument.value < arguments.size() ? std::bit_cast<std::uint64_t>(arguments[argument.value])
+                                               : argument.fallback;
     case KernelArgument::Source::workspace:
       return reinterpret_cast<std::uintptr_t>(workspace) + argument.value;
     default:

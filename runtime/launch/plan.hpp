@@ -39,7 +39,8 @@ class Plan {
   [[nodiscard]] std::size_t workspace_bytes() const { return launch_.workspace_bytes; }
   [[nodiscard]] const Launch& steps() const { return launch_; }
 
-  // Enqueues the steps. It does not allocate, synchronize or lock, and checks nothing.
+  // Enqueues the steps. It does not allocate, synchronize or lock, and checks nothing. Scalars that are left
+  // off the end of `arguments` have their defaults.
   void launch(std::span<const CallArgument> arguments, void* workspace, Stream stream) const;
 
  private:

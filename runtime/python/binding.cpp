@@ -104,7 +104,7 @@ Binding bind_tensors(const Definition& definition, const Settings& options, cons
   const std::string& op = definition.name;
   const std::vector<Value> option_values = make_options(definition, options, device.fp8());
   const std::vector<Outline> outlines = outline(definition, device, option_values);
-  Binding binding{std::move(dims), std::vector(definition.strides.size(), Layout::dense), {}, {}};
+  Binding binding{std::move(dims), std::vector(definition.strides.size(), Layout::dense)};
   for (std::size_t index = 0; index < outlines.size(); ++index) {
     const auto& [argument, type, axes] = outlines[index];
     if (given[index].object.is_valid() && argument->is_tensor && type)
@@ -128,6 +128,8 @@ Binding bind_tensors(const Definition& definition, const Settings& options, cons
     const Argument& argument = *operand.argument;
     const auto& [object, tensor] = given[index];
     binding.types.push_back(operand.type);
+    binding.defaults.push_back({.bits = problem.placed(argument).fallback});
+    if (!argument.is_tensor && (argument.has_default || !operand.present)) continue;
     if (!operand.present) {
       if (object.is_valid()) reject("{}: {} is given, and these options do not use it", op, argument.name);
     } else if (!object.is_valid()) {

@@ -27,7 +27,8 @@ struct Binding {
 
   std::vector<std::int64_t> dims;
   std::vector<std::int64_t> strides;
-  std::vector<DataType> types;  // of each argument
+  std::vector<DataType> types;         // of each argument
+  std::vector<CallArgument> defaults;  // likewise: null, or a scalar's default
   std::vector<Output> outputs;
 };
 

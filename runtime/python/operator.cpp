@@ -103,10 +103,12 @@ struct Operator::Request {
     return bytes;
   }
 
-  // Scalars and missing outputs are still null.
-  void put_addresses(std::span<CallArgument> arguments) const {
-    for (std::size_t index = 0; index < given.size(); ++index)
-      arguments[index] = {given[index].tensor.address};
+  // Missing outputs are still null, and scalars at their defaults.
+  void put_addresses(std::span<CallArgument> arguments, const Binding& binding) const {
+    for (std::size_t index = 0; index < given.size(); ++index) {
+      void* const address = given[index].tensor.address;
+      arguments[index] = address != nullptr ? CallArgument{address} : binding.defaults[index];
+    }
   }
 
   TensorReader reader;
@@ -233,7 +235,7 @@ Operator::Prepared Operator::prepare(const Request& request) {
                     &bound(leader.place.backend)};
 
   std::vector<CallArgument> arguments(given.size());
-  request.put_addresses(arguments);
+  request.put_addresses(arguments, prepared.binding);
   const Call call{prepared.binding.dims, prepared.binding.strides, arguments, nullptr, SIZE_MAX, {}};
   try {
     const ChosenPlan& plan = prepared.bound->lookup(call);
@@ -270,7 +272,7 @@ nb::object Operator::launch(const Prepared& prepared, Request& request) const {
   if (prepared.bound == nullptr) return nb::none();
   const std::size_t count = arguments_.size();
   std::array<CallArgument, max_kernel_arguments> arguments;
-  request.put_addresses(arguments);
+  request.put_addresses(arguments, prepared.binding);
   Call call{prepared.binding.dims,  prepared.binding.strides, {arguments.data(), count}, nullptr, 0,
             request.reader.stream()};
   const OnDevice on{request.first->tensor.place};
@@ -336,8 +338,9 @@ nb::list Operator::signature() const {
   for (const auto& [argument, type, axes] :
        outline(definition(), any, make_options(definition(), parse_settings(spec_.options), any.fp8()))) {
     constexpr std::array uses{"in", "out", "inout"};
-    const char* scalar = type && is_integer(*type) ? "int" : "float";
-    const char* role = argument->is_tensor ? uses.at(static_cast<std::size_t>(argument->use)) : scalar;
+    const std::string scalar =
+        std::string{type && is_integer(*type) ? "int" : "float"} + (argument->has_default ? "?" : "");
+    const std::string role = argument->is_tensor ? uses.at(static_cast<std::size_t>(argument->use)) : scalar;
     roles.append(nb::make_tuple(argument->name, type ? role : "absent"));
   }
   for (const Dim& dim : definition().dims) roles.append(nb::make_tuple(dim.name, "dim"));

@@ -29,7 +29,8 @@ class Operator {
   [[nodiscard]] const std::string& name() const { return spec_.name; }
   [[nodiscard]] bool is_known() const { return definition_ != nullptr; }  // to the book
   [[nodiscard]] const Definition& definition() const;                     // throws not_found if it is not
-  // (name, role) of each argument and dim. Roles: in, out, inout, absent, int, float and dim.
+  // (name, role) of each argument and dim. Roles: in, out, inout, absent, int, float and dim; int? and float?
+  // have defaults.
   [[nodiscard]] nb::list signature() const;
 
  private:

@@ -190,9 +190,10 @@ class Selector::Round {
       if (layout.strides[stride] != Layout::dense) return std::nullopt;
     }
     if (!layout.strides.empty()) layout.strides.resize(definition.strides.size());
-    if (!layout.aligns.empty())
-      layout.aligns.resize(
-          static_cast<std::size_t>(std::ranges::count_if(definition.args, &Argument::from_caller)));
+    const auto arguments =
+        static_cast<std::size_t>(std::ranges::count_if(definition.args, &Argument::from_caller));
+    if (arguments < layout.least_arguments) return std::nullopt;
+    if (!layout.aligns.empty()) layout.aligns.resize(arguments);
     try {
       return Problem{definition, problem_.device(), std::move(shape), layout};
     } catch (const Error&) {

@@ -1,6 +1,7 @@
 #include "spaces/definition/definition.hpp"
 
 #include <algorithm>
+#include <deque>
 #include <nlohmann/json.hpp>
 
 #include "spaces/definition/definition_reader.hpp"
@@ -24,8 +25,8 @@ class OperatorReader {
   explicit OperatorReader(const JsonPlace& root) : root_(root) {}
 
   Definition read(const std::map<std::string, std::string>& variant_files) {
-    root_.allow({"$schema", "name", "dims", "options", "derived", "require", "args", "flops", "bytes",
-                 "reference", "variants", "prepare"});
+    root_.allow({"$schema", "name", "dims", "options", "derived", "requirements", "require", "args", "flops",
+                 "bytes", "reference", "variants", "prepare"});
     if (const auto schema = root_.find("$schema")) (void)schema->text();
     definition_.name = root_.at("name").text();
     check_plain_word(definition_.name, root_.at("name"));
@@ -35,7 +36,7 @@ class OperatorReader {
     }
     read_options();
     read_dims();
-    const auto args = bounded_items(root_.at("args"), 1, max_list_entries);
+    const auto args = spread_arguments();
     declare_arguments(args);
     rules_->macros = expressions_.read_derived(root_);
     rules_->require = expressions_.read_requirements(root_);
@@ -127,6 +128,31 @@ class OperatorReader {
     rules_->first_stride = rules_->first_dim + definition_.dims.size();
   }
 
+  // The operator's `args`, with one scalar for each dim in place of "...dims", and likewise "...strides".
+  std::vector<JsonPlace> spread_arguments() {
+    const auto written = bounded_items(root_.at("args"), 1, max_list_entries);
+    std::vector<std::string> strides;
+    for (const JsonPlace& json : written) {
+      for (const JsonPlace& stride : json.items("strides")) strides.push_back(stride.text());
+    }
+    std::vector<JsonPlace> args;
+    for (const JsonPlace& json : written) {
+      const std::string& name = json.at("name").text();
+      if (name != "...dims" && name != "...strides") {
+        args.push_back(json);
+        continue;
+      }
+      json.allow({"name", "type"});
+      for (const std::string& each : name == "...dims" ? names_of(definition_.dims) : strides) {
+        if (args.size() >= max_list_entries)
+          json.refuse(fmt::format("more than the limit of {} arguments", max_list_entries));
+        args.emplace_back(spread_.emplace_back(Json{{"name", each}, {"type", json.at("type").text()}}),
+                          json.place());
+      }
+    }
+    return args;
+  }
+
   // Strides and alignments come into scope before the derived values, which may use them.
   void declare_arguments(const std::vector<JsonPlace>& args) {
     const auto declare = [&](std::string_view name, const JsonPlace& place, std::size_t slot) {
@@ -134,7 +160,8 @@ class OperatorReader {
                                      {.on_layout = true});
     };
     for (const JsonPlace& json : args) {
-      json.allow({"name", "type", "shape", "use", "strides", "when", "fill", "tolerance", "value"});
+      json.allow({"name", "type", "shape", "use", "strides", "when", "restrict", "fill", "tolerance", "value",
+                  "default"});
       Argument argument{.name = read_identifier(json.at("name")),
                         .is_tensor = json.find("shape").has_value()};
       if (find_named(definition_.args, argument.name)) {
@@ -153,8 +180,12 @@ class OperatorReader {
     rules_->first_align = rules_->first_stride + definition_.strides.size();
     rules_->least_align = rules_->first_align + args.size();
     for (std::size_t i = 0; i < args.size(); ++i) {
-      if (definition_.args[i].is_tensor)
-        declare(definition_.args[i].name + "_align", args[i], rules_->first_align + i);
+      const Argument& argument = definition_.args[i];
+      if (!argument.is_tensor) continue;
+      declare(argument.name + "_align", args[i], rules_->first_align + i);
+      const auto strides = definition_.strides.begin() + argument.first_stride.value_or(0);
+      expressions_.scope().add_tensor(argument.name,
+                                      {strides, strides + (argument.first_stride ? argument.rank - 1 : 0)});
     }
   }
 
@@ -166,8 +197,8 @@ class OperatorReader {
       read_scalar(json, argument, rules);
     }
     if (rules.type.on_layout || (rules.when && rules.when->on_layout) ||
-        std::ranges::any_of(rules.shape, &Term::on_layout)) {
-      json.refuse("its type, shape and `when` cannot depend on strides or alignments");
+        (rules.fallback && rules.fallback->on_layout) || std::ranges::any_of(rules.shape, &Term::on_layout)) {
+      json.refuse("its type, shape, `when` and `default` cannot depend on strides or alignments");
     }
     if (argument.from_caller) ++caller_count_;
     rules_->args.push_back(std::move(rules));
@@ -175,6 +206,7 @@ class OperatorReader {
 
   void read_tensor(const JsonPlace& json, Argument& argument, ArgumentRules& rules) const {
     if (json.find("value")) json.refuse("a tensor has no \"value\"; \"fill\" sets its test data");
+    if (json.find("default")) json.refuse("a tensor has no \"default\"; \"when\" makes it optional");
     argument.from_caller = true;
     const std::vector<std::string> uses{"in", "out", "inout"};
     const auto use = std::ranges::find(uses, json.at("use").text());
@@ -182,6 +214,10 @@ class OperatorReader {
     argument.use = static_cast<Use>(use - uses.begin());
     rules.shape = expressions_.read_list(json.at("shape"), 1, max_rank);
     rules.when = expressions_.read(json, "when");
+    if (const auto flag = json.find("restrict")) {
+      if (!flag->is_flag()) flag->refuse("expected true or false");
+      rules.is_restrict = flag->value().truth();
+    }
     if (const auto fill = json.find("fill")) {
       fill->allow({"min", "max"});
       rules.fill_min = expressions_.read(*fill, "min", Arithmetic::floating);
@@ -196,7 +232,7 @@ class OperatorReader {
   }
 
   void read_scalar(const JsonPlace& json, Argument& argument, ArgumentRules& rules) {
-    for (const std::string_view key : {"use", "strides", "when", "fill", "tolerance"}) {
+    for (const std::string_view key : {"use", "strides", "restrict", "fill", "tolerance"}) {
       if (json.find(key))
         json.refuse(fmt::format("{} is for tensors, and this has no \"shape\"", quote(key)));
     }
@@ -205,19 +241,27 @@ class OperatorReader {
         !find_named(definition_.dims, argument.name) &&
         std::ranges::count(definition_.strides, argument.name) == 0 &&
         !(derived && derived->find(argument.name) && expressions_.scope().has(argument.name));
-    if (argument.from_caller != json.find("value").has_value()) {
-      json.refuse(
-          fmt::format("{} {}", quote(argument.name),
-                      argument.from_caller
-                          ? "is no dim, stride or derived value, so it needs a \"value\" to be tuned with"
-                          : "takes the value that it is named after, so it cannot have a \"value\""));
+    if (!argument.from_caller) {
+      for (const std::string_view key : {"value", "default", "when"}) {
+        if (!json.find(key)) continue;
+        json.refuse(fmt::format("{} takes the value that it is named after, so it cannot have a {}",
+                                quote(argument.name), quote(key)));
+      }
+      rules.value = expressions_.scope().parse(argument.name, json.place());
+      return;
     }
     const auto type = parse_data_type(json.at("type").text());
-    rules.exact_value = !argument.from_caller || (type && is_integer(*type));
-    rules.value = argument.from_caller
-                      ? expressions_.read(json.at("value"),
-                                          rules.exact_value ? Arithmetic::exact : Arithmetic::floating)
-                      : expressions_.scope().parse(argument.name, json.place());
+    rules.exact_value = type && is_integer(*type);
+    const Arithmetic arithmetic = rules.exact_value ? Arithmetic::exact : Arithmetic::floating;
+    rules.when = expressions_.read(json, "when");
+    rules.fallback = expressions_.read(json, "default", arithmetic);
+    argument.has_default = rules.fallback.has_value();
+    rules.value = json.find("value") ? expressions_.read(json, "value", arithmetic) : rules.fallback;
+    if (!rules.value) {
+      json.refuse(fmt::format(
+          "{} is no dim, stride or derived value, so it needs a \"value\" to be tuned with, or a \"default\"",
+          quote(argument.name)));
+    }
   }
 
   void read_variants(const std::map<std::string, std::string>& files) {
@@ -253,6 +297,7 @@ class OperatorReader {
   Definition definition_;
   std::shared_ptr<Rules> rules_ = std::make_shared<Rules>();
   ExpressionReader expressions_{rules_->program};
+  std::deque<Json> spread_;
   std::size_t caller_count_ = 0;
 };
 

@@ -33,6 +33,7 @@ struct Argument {
   std::string name;
   bool is_tensor = false;
   bool from_caller = false;  // tensors, and scalars that are not named after a dim, stride or derived value
+  bool has_default = false;  // a scalar that callers may leave out
   Use use = Use::in;
   std::size_t rank = 0;
   // Its strides are Layout::strides[first_stride ...], one for each axis but the last; dense if unset.

@@ -8,6 +8,18 @@
 #include "spaces/support/text.hpp"
 
 namespace tb {
+namespace {
+
+// Its expression, and its reason.
+std::pair<JsonPlace, std::string> requirement_parts(const JsonPlace& json) {
+  if (json.is_object()) json.allow({"that", "why"});
+  const JsonPlace that = json.is_object() ? json.at("that") : json;
+  (void)that.spelling();
+  const auto why = json.is_object() ? json.find("why") : std::nullopt;
+  return {that, why ? why->text() : ""};
+}
+
+}  // namespace
 
 const std::string& read_identifier(const JsonPlace& json) {
   if (!is_identifier(json.text())) {
@@ -92,17 +104,18 @@ Expression ExpressionReader::read_type(const JsonPlace& json) const {
 }
 
 std::vector<Requirement> ExpressionReader::read_requirements(const JsonPlace& parent) const {
+  const auto named = named_members(parent, "requirements");
+  for (const JsonPlace& each : named) {  // one that is not required may use names that this variant lacks
+    if (!is_identifier(each.key()) || scope_.has(each.key())) each.refuse("needs a name that is not taken");
+    (void)requirement_parts(each);
+  }
   std::vector<Requirement> requirements;
   const auto list = parent.find("require");
   if (!list) return requirements;
   for (const JsonPlace& item : bounded_items(*list, 0, max_list_entries)) {
-    if (!item.is_object()) {
-      requirements.push_back({read(item)});
-      continue;
-    }
-    item.allow({"that", "why"});
-    const auto why = item.find("why");
-    requirements.push_back({read(item.at("that")), why ? why->text() : ""});
+    const auto shared = item.is_text() ? std::ranges::find(named, item.text(), &JsonPlace::key) : named.end();
+    const auto [that, why] = requirement_parts(shared == named.end() ? item : *shared);
+    requirements.push_back({read(that), why});
   }
   return requirements;
 }

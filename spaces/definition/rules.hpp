@@ -36,17 +36,20 @@ struct ArgumentRules {
   Expression type;
   std::vector<Expression> shape;
   MaybeExpression when;
-  MaybeExpression value;  // every scalar has one
+  MaybeExpression value;     // every scalar has one
+  MaybeExpression fallback;  // a scalar's "default"
   MaybeExpression fill_min, fill_max;
   MaybeExpression relative, absolute, of_rms;
   std::size_t position = 0;  // among the arguments that are from_caller
   bool exact_value = true;
+  bool is_restrict = false;
 };
 
 struct WorkspaceRules {
   std::string name;
   Expression bytes;
   MaybeExpression zeroed;
+  MaybeExpression type;  // of its elements, for parameters by name
 };
 
 // What a step passes to its kernel, or a tensor map points into.
@@ -57,6 +60,7 @@ struct Reference {
 };
 
 struct ComputedArgument {
+  std::string name;  // may be empty
   Expression type;
   Expression value;
 };
@@ -89,6 +93,7 @@ struct VariantRules {
   std::vector<WorkspaceRules> workspace;
   std::vector<TensorMapRules> tensor_maps;
   std::vector<ComputedArgument> computed;
+  std::vector<Reference> args;  // of a step that lists none
   std::vector<StepRules> steps;
 };
 

@@ -24,7 +24,7 @@ class VariantReader {
 
   std::pair<Variant, VariantRules> read(std::string_view name) {
     json_.allow({"source", "include", "flags", "targets", "space", "params", "launch_only", "derived",
-                 "require", "align", "cost", "workspace", "tensor_maps", "launch"});
+                 "requirements", "require", "align", "cost", "workspace", "tensor_maps", "args", "launch"});
     if (const auto space = json_.find("space")) space->refuse("expected the path of a T1 file");
     variant_.name = name;
     variant_.source = json_.at("source").text();
@@ -38,6 +38,9 @@ class VariantReader {
     read_align();
     for (const JsonPlace& part : json_.items("workspace")) read_workspace(part);
     for (const JsonPlace& map : named_members(json_, "tensor_maps")) read_tensor_map(map);
+    for (std::size_t i = 0; i < definition_.args.size(); ++i)
+      rules_.args.push_back({Reference::Kind::argument, i});
+    rules_.args = read_arguments(json_);
     for (const JsonPlace& step : bounded_items(json_.at("launch"), 1, max_list_entries)) read_step(step);
     read_cost();  // last, since nothing else may see its steps
     return {std::move(variant_), std::move(rules_)};
@@ -139,12 +142,13 @@ class VariantReader {
   }
 
   void read_workspace(const JsonPlace& json) {
-    json.allow({"name", "bytes", "zeroed"});
+    json.allow({"name", "type", "bytes", "zeroed"});
     if (rules_.workspace.size() == max_kernel_arguments) {
       json.refuse(fmt::format("more than the limit of {} workspace parts", max_kernel_arguments));
     }
     rules_.workspace.push_back({new_reference(json.at("name").text(), json),
                                 expressions_.read(json.at("bytes")), expressions_.read(json, "zeroed")});
+    if (const auto type = json.find("type")) rules_.workspace.back().type = expressions_.read_type(*type);
   }
 
   void read_tensor_map(const JsonPlace& json) {
@@ -187,19 +191,31 @@ class VariantReader {
     step.shared = expressions_.read(json, "shared");
     step.overlap = expressions_.read(json, "overlap");
     step.when = expressions_.read(json, "when");
-    if (const auto args = json.find("args")) {
-      for (const JsonPlace& arg : args->items()) step.args.push_back(read_step_argument(arg));
-    } else {
-      for (std::size_t i = 0; i < definition_.args.size(); ++i)
-        step.args.push_back({Reference::Kind::argument, i});
-    }
+    step.args = read_arguments(json);
     if (step.args.size() > max_kernel_arguments) {
       json.refuse(fmt::format("more than the limit of {} arguments", max_kernel_arguments));
     }
     rules_.steps.push_back(std::move(step));
   }
 
-  Reference read_step_argument(const JsonPlace& json) {
+  // Of the variant, where "..." stands for the operator's, or of a step, where it stands for the variant's.
+  std::vector<Reference> read_arguments(const JsonPlace& parent) {
+    const auto list = parent.find("args");
+    if (!list) return rules_.args;
+    std::vector<Reference> args;
+    for (const JsonPlace& json : list->items()) {
+      if (json.is_text() && json.text() == "...") {
+        args.insert(args.end(), rules_.args.begin(), rules_.args.end());
+      } else {
+        args.push_back(read_argument(json));
+      }
+      if (args.size() > max_kernel_arguments)
+        parent.refuse(fmt::format("more than the limit of {} arguments", max_kernel_arguments));
+    }
+    return args;
+  }
+
+  Reference read_argument(const JsonPlace& json) {
     if (json.is_text() && is_identifier(json.text())) {
       if (const auto named = find_reference(json.text())) return *named;
       if (!expressions_.scope().has(json.text()) && json.text() != "True" && json.text() != "False") {
@@ -209,11 +225,13 @@ class VariantReader {
       }
     }
     if (json.is_object()) {
-      json.allow({"type", "value"});
-      rules_.computed.push_back(
-          {expressions_.read_type(json.at("type")), expressions_.read(json.at("value"))});
+      json.allow({"name", "type", "value"});
+      const auto name = json.find("name");
+      rules_.computed.push_back({name ? read_identifier(*name) : "", expressions_.read_type(json.at("type")),
+                                 expressions_.read(name && !json.find("value") ? *name : json.at("value"))});
     } else {
-      rules_.computed.push_back({expressions_.scope().parse("'i64'", json.place()), expressions_.read(json)});
+      rules_.computed.push_back({json.is_text() && is_identifier(json.text()) ? json.text() : "",
+                                 expressions_.scope().parse("'i64'", json.place()), expressions_.read(json)});
     }
     return {Reference::Kind::computed, rules_.computed.size() - 1};
   }

@@ -249,7 +249,7 @@ class Parser {
     if (!is_name_part(token_[0])) unexpected();
     const std::string_view name = advance();
     if (name == "True" || name == "False") return constant(name == "True" ? 1 : 0);
-    if (accept("(")) return call(name);
+    if (accept("(")) return name == "aligned" ? aligned() : call(name);
     if (const auto found = scope_.names_.find(name); found != scope_.names_.end()) return found->second;
     std::vector<std::string> known = scope_.names();
     known.insert(known.end(), {"True", "False"});
@@ -265,6 +265,31 @@ class Parser {
       refuse(fmt::format("{} does not fit in 64 bits", quote(text)));
     }
     return {.node = append(program_, node)};
+  }
+
+  // aligned(N, x, y) stands for `x_align == 16 and ldx % N == 0 and y_align == 16 and ldy % N == 0`.
+  Term aligned() {
+    const Term multiple = descend(&Parser::conditional);
+    if (token_ != ",") refuse("aligned takes a number of elements, and then tensors");
+    std::optional<Term> all;
+    const auto demand = [&](const Term& value, std::int64_t wanted) {
+      const Term test = combine(Op::equal, {value, constant(wanted)});
+      all = all ? combine(Op::logical_and, {*all, test}) : test;
+    };
+    while (accept(",")) {
+      const auto tensor = scope_.tensors_.find(token_);
+      if (tensor == scope_.tensors_.end()) {
+        std::vector<std::string> known;
+        for (const auto& [name, strides] : scope_.tensors_) known.push_back(name);
+        refuse(unknown_name("tensor", token_, known));
+      }
+      advance();
+      demand(scope_.names_.at(tensor->first + "_align"), 16);
+      for (const std::string& stride : tensor->second)
+        demand(calculate(Op::modulo, {scope_.names_.at(stride), multiple}), 0);
+    }
+    expect(")");
+    return *all;
   }
 
   Term call(std::string_view name) {
@@ -285,7 +310,7 @@ class Parser {
       return calculate(Op::ceil_divide, {args[0], args[1]});
     }
     if (name != "abs" && name != "bits") {
-      refuse(unknown_name("function", name, {"min", "max", "abs", "ceil_div", "bits"}));
+      refuse(unknown_name("function", name, {"min", "max", "abs", "ceil_div", "bits", "aligned"}));
     }
     takes(args.size() == 1, "one argument");
     return name == "abs" ? calculate(Op::abs, {args[0]}) : combine(Op::bits, {args[0]});

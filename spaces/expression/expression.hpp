@@ -72,6 +72,10 @@ class Scope {
   // `op` is global, shape_global or param, and `facts` gives is_word and on_layout.
   void add_input(const std::string& name, Op op, std::size_t slot, Term facts = {});
   void add_derived(const std::string& name, const Expression& value, Arithmetic arithmetic);
+  // For `aligned`. The strides and NAME_align are inputs.
+  void add_tensor(const std::string& name, std::vector<std::string> strides) {
+    tensors_[name] = std::move(strides);
+  }
 
   // Rejects bad syntax, unknown names, arithmetic on words, and what is over the limits.
   [[nodiscard]] Expression parse(std::string_view text, std::string place,
@@ -82,6 +86,7 @@ class Scope {
 
   NodePool* program_;
   std::map<std::string, Term, std::less<>> names_;
+  std::map<std::string, std::vector<std::string>, std::less<>> tensors_;
   std::uint32_t derived_count_ = 0;
 };
 

@@ -89,9 +89,9 @@ class LaunchBuilder {
     const ArgumentRules& rules = problem_.definition().rules->args[i];
     const Problem::Placed& placed = problem_.placed_[i];
     if (!argument.from_caller) return scalar(*rules.value, placed.type);
-    if (!placed.present) return {};
-    return {KernelArgument::Source::caller, argument.is_tensor ? 8 : scalar_bytes(placed.type),
-            rules.position};
+    const std::uint32_t bytes = argument.is_tensor ? 8 : scalar_bytes(placed.type);
+    if (!placed.present) return {KernelArgument::Source::constant, bytes, placed.fallback};
+    return {KernelArgument::Source::caller, bytes, rules.position, placed.fallback};
   }
 
   TensorMap tensor_map(const TensorMapRules& rules) {

@@ -24,6 +24,7 @@ struct KernelArgument {
   Source source = Source::constant;
   std::uint32_t bytes = 8;
   std::uint64_t value = 0;
+  std::uint64_t fallback = 0;  // for what a caller leaves off the end of its list
 };
 
 struct TensorMap {

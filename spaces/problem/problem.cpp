@@ -39,6 +39,11 @@ TestData default_test_data(DataType type) {
   return {-half, half - 1, default_tolerance(type)};
 }
 
+std::uint64_t bits_of_scalar(Evaluator& values, const ArgumentRules& rules, const Expression& scalar,
+                             DataType type) {
+  return rules.exact_value ? values.scalar_bits(scalar, type) : encode(type, values.real(scalar));
+}
+
 // Whether two indices can reach one element. Axes may lie in any order, but each must step over the whole
 // of those with smaller strides.
 bool overlaps(std::span<const std::int64_t> extents, std::span<const std::int64_t> strides) {
@@ -90,8 +95,10 @@ Problem::Problem(const Definition& definition, const DeviceInfo& device, Shape s
   for (std::size_t i = 0; i < placed_.size(); ++i) {
     const ArgumentRules& argument = rules.args[i];
     placed_[i].present = !argument.when || values.value(*argument.when).truth();
-    if (!placed_[i].present) continue;
+    if (!placed_[i].present && definition.args[i].is_tensor) continue;
     placed_[i].type = values.type(argument.type);
+    if (argument.fallback)
+      placed_[i].fallback = bits_of_scalar(values, argument, *argument.fallback, placed_[i].type);
     if (definition.args[i].is_tensor) place_tensor(i, layout, values);
   }
   check_requirements(/*on_layout=*/true);
@@ -183,6 +190,7 @@ std::vector<TestData> Problem::test_data() const {
     const ArgumentRules& rules = definition_->rules->args[i];
     const DataType type = placed_[i].type;
     TestData& data = all.emplace_back(default_test_data(type));
+    data.scalar_bits = placed_[i].fallback;
     if (!placed_[i].present) continue;
     apply(rules.fill_min, data.min);
     apply(rules.fill_max, data.max);
@@ -193,10 +201,7 @@ std::vector<TestData> Problem::test_data() const {
     apply(rules.relative, data.tolerance.relative);
     apply(rules.absolute, data.tolerance.absolute);
     apply(rules.of_rms, data.tolerance.of_rms);
-    if (rules.value) {
-      data.scalar_bits = rules.exact_value ? values.scalar_bits(*rules.value, type)
-                                           : encode(type, values.real(*rules.value));
-    }
+    if (rules.value) data.scalar_bits = bits_of_scalar(values, rules, *rules.value, type);
   }
   return all;
 }

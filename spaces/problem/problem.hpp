@@ -28,6 +28,7 @@ struct Layout {
 
   std::vector<std::int64_t> strides;  // empty, or one for each of Definition::strides
   std::vector<std::uint8_t> aligns;   // empty, or one for each argument that is from_caller
+  std::size_t least_arguments = 0;    // an edition of the operator that takes fewer cannot serve the call
 };
 
 // What an argument that is from_caller must be. An absent tensor has no extents and no bytes.
@@ -73,6 +74,7 @@ class Problem {
     bool present = false;
     DataType type = DataType::f32;
     std::size_t bytes = 0;
+    std::uint64_t fallback = 0;  // the bits of a scalar's default
     std::array<std::int64_t, max_rank> extents{};
     std::array<std::int64_t, max_rank> strides{};
   };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <sstream>
 
+#include "spaces/definition/arguments_header.hpp"
 #include "spaces/support/error.hpp"
 #include "spaces/support/hash.hpp"
 #include "spaces/support/text.hpp"
@@ -57,7 +58,8 @@ std::string defines(const DeviceInfo& device, const Macros& macros) {
 
 }  // namespace
 
-Source::Source(const OperatorSource& origin, const Variant& variant) : variant_(variant) {
+Source::Source(const OperatorSource& origin, const Variant& variant)
+    : definition_(origin.definition), variant_(variant) {
   std::vector<File> folders;
   folders.reserve(variant.include.size() + 1);
   for (const auto& folder : variant.include) folders.push_back({origin.folder / folder, origin.built_in, {}});
@@ -73,8 +75,9 @@ std::size_t Source::add(File file, const std::vector<File>& folders) {
     return file.built_in ? other.path == file.path : fs::equivalent(other.path, file.path);
   });
   if (known != files_.end()) return static_cast<std::size_t>(known - files_.begin());
-  const std::string original =
-      file.built_in ? std::string{find_embedded(file.path).value()} : read_file(file.path, max_source_bytes);
+  const std::string original = !file.text.empty() ? file.text
+                               : file.built_in    ? std::string{find_embedded(file.path).value()}
+                                                  : read_file(file.path, max_source_bytes);
   const std::size_t index = files_.size();
   files_.push_back(file);
 
@@ -88,6 +91,12 @@ std::size_t Source::add(File file, const std::vector<File>& folders) {
     if (quoted.empty()) continue;
     const std::string name{quoted.substr(1, quoted.size() - 2)};
     if (is_runtime_header(name)) line.clear();
+    if (name == arguments_header_name) {
+      const std::string header =
+          arguments_header(*definition_, definition_->find_variant(variant_.name).value());
+      line = fmt::format("#include \"{}\"", header_name(add({name, true, header}, folders)));
+      continue;
+    }
     for (const File& folder : search) {
       const fs::path path = (folder.path / name).lexically_normal();
       if (folder.built_in ? !find_embedded(path) : !fs::is_regular_file(path)) continue;

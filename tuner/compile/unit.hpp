@@ -43,6 +43,7 @@ class Source {
   std::size_t add(File file, const std::vector<File>& folders);
   [[nodiscard]] std::vector<std::string> flags(const DeviceInfo& device) const;
 
+  DefinitionPtr definition_;
   Variant variant_;
   std::vector<File> files_;  // the main file first
   std::string hash_;

@@ -111,8 +111,10 @@ typedef struct tb_call {
   const int64_t* dims;
   size_t dim_count;
   /* The definition's `args` in order, without those named after dims or strides; `tune ops` lists them.
-   * A tensor that the options leave out must be null, or left off the end. An output must not overlap
-   * another tensor unless its operator's page allows it; that is not checked. */
+   * A tensor that the options leave out must be null, and such a scalar at its default. Both may be left
+   * off the end, as may any scalar that has a default. Arguments past those that the file's edition of the
+   * operator takes are refused unless all their 64 bits are zero, so give a float zero there as -0.0f. An
+   * output must not overlap another tensor unless its operator's page allows it; that is not checked. */
   const tb_arg* args;
   size_t arg_count;
   /* In elements, in the order that `tune ops` lists. TB_DENSE, or left off the end, means no padding. */

@@ -9,6 +9,7 @@
 //     scale({n}, {x, y, 2.5F});
 #pragma once
 
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
@@ -43,7 +44,8 @@ inline bool check(tb_status status) {
 struct Arg {
   // NOLINTBEGIN(google-explicit-constructor)
   Arg(const void* tensor) : value{.tensor = tensor} {}
-  Arg(float scalar) { value.f32 = scalar; }
+  // The high half is never zero, so that a file that lacks the argument does not take 0.0F for a null tensor.
+  Arg(float scalar) : value{.i64 = std::int64_t{1} << 32 | std::bit_cast<std::uint32_t>(scalar)} {}
   Arg(std::int64_t scalar) : value{.i64 = scalar} {}  // its low bytes serve the narrower integers too
   Arg(std::int32_t scalar) : Arg(std::int64_t{scalar}) {}
   Arg(tb_arg raw) : value(raw) {}

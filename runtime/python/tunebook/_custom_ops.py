@@ -11,31 +11,34 @@ from tunebook._errors import ArgumentError
 from tunebook._operators import Op
 
 _SCHEMA_TYPES = {"in": "Tensor", "int": "SymInt", "float": "float"}
+_OPTIONAL_TYPES = {"dim": "SymInt?", "int?": "SymInt?", "float?": "float?"}
 _registered: dict[Op, Callable[..., None]] = {}
 
 
 def custom_op(op: Op) -> Callable[..., None]:
     """Register any operator under torch.ops.tunebook, and give the result. Call it outside compiled code.
 
-    It takes the arguments that the options use, outputs too, and writes those in place.
+    It takes the arguments that the options use, outputs too, and writes those in place. Dims, and scalars
+    that have defaults, may follow by name.
     """
     if op in _registered:
         return _registered[op]
     signature = op._signature()
-    arguments = [(name, role) for name, role in signature if role not in ("absent", "dim")]
+    arguments = [(name, role) for name, role in signature if role not in ("absent", *_OPTIONAL_TYPES)]
     declared = [
         f"{_SCHEMA_TYPES.get(role, f'Tensor(a{index}!)')} {name}"
         for index, (name, role) in enumerate(arguments)
     ]
-    dims = [f"SymInt? {name}=None" for name, role in signature if role == "dim"]
-    names = [name for name, _ in arguments] + [name for name, role in signature if role == "dim"]
+    optional = [(name, role) for wanted in _OPTIONAL_TYPES for name, role in signature if role == wanted]
+    declared += [f"{_OPTIONAL_TYPES[role]} {name}=None" for name, role in optional]
+    names = [name for name, _ in arguments + optional]
 
     def run(*values: Any) -> None:
         if op(**dict(zip(names, values, strict=False))) is None:
             raise ArgumentError(f"{op.name}: a custom op cannot decline, so make it without only_if_faster")
 
     name = f"{op.name}_{len(_registered)}"
-    _linear.library.define(f"{name}({', '.join(declared + dims)}) -> ()")
+    _linear.library.define(f"{name}({', '.join(declared)}) -> ()")
     _linear.library.impl(name, run, "CompositeExplicitAutograd")
     torch.library.register_fake(f"tunebook::{name}", lambda *_: None, lib=_linear.library)
     return _registered.setdefault(op, getattr(torch.ops.tunebook, name).default)

@@ -1,0 +1,64 @@
+// An operator gains a scalar: old callers on new files, new callers on old ones, and files with both
+// editions.
+#include "tests/runtime/tuned.hpp"
+#include "tuner/files.hpp"
+
+namespace tb::test {
+namespace {
+
+class Editions : public testing::Test {
+ protected:
+  // y[i] = 3, and in the second edition that times `factor`, plus `offset` if `shifted`.
+  static tunebook::Book tuned(bool second, const std::string& shape) {
+    write_file("fill.hip", std::string{"#include \"tunebook/arguments.h\"\n"} +
+                               "extern \"C\" __global__ void fill(TB_PARAMETERS(fill)) { y[blockIdx.x] = " +
+                               (second ? "3 * factor + offset; }" : "3; }"));
+    const std::string scalars = R"(, {"name": "factor", "type": "f32", "default": 1, "value": 2},
+                                     {"name": "offset", "type": "i32", "default": 0, "when": "shifted"})";
+    write_file(
+        "fill.json",
+        R"({"name": "fill", "dims": ["n"], "options": {"shifted": {"values": [false, true], "default": false}},
+      "args": [{"name": "y", "type": "f32", "shape": ["n"], "use": "out"})" +
+            (second ? scalars : "") + R"(],
+      "variants": {"plain": {"source": "fill.hip", "launch": [{"kernel": "fill", "grid": ["n"], "block": [1]}]}}})");
+    output_of({"tune", "--device", "cpu", "--db", "fill.db", "--op", "fill.json", shape});
+    return tunebook::Book{"fill.db"};
+  }
+
+  float first_of(const tunebook::Op& fill, std::vector<tunebook::Arg> scalars) {
+    scalars.insert(scalars.begin(), y_.data());
+    fill({4}, scalars);
+    return y_[0];
+  }
+
+  InTemporaryFolder folder_;
+  alignas(16) std::array<float, 4> y_{};
+};
+
+TEST_F(Editions, AScalarThatIsLeftOutHasItsDefault) {
+  const tunebook::Op fill{tuned(true, "n=4"), "fill"};
+  EXPECT_EQ(first_of(fill, {}), 3);
+  EXPECT_EQ(first_of(fill, {5.0F}), 15);
+  EXPECT_EQ(first_of(fill, {0.0F, 0}), 0);
+  EXPECT_THAT(error_of([&] { first_of(fill, {1.0F, 7}); }),
+              is_error(TB_BAD_ARGUMENT, "offset must be 0, since these options do not use it"));
+}
+
+TEST_F(Editions, AValueThatOnlyANewerEditionTakesIsRefusedOrGoesToThatEdition) {
+  const tunebook::Op old{tuned(false, "n=4"), "fill"};
+  EXPECT_EQ(first_of(old, {nullptr}), 3);
+  for (const float factor : {5.0F, 0.0F}) {
+    EXPECT_THAT(error_of([&] { first_of(old, {factor}); }),
+                is_error(TB_BAD_ARGUMENT, "argument 2 is given, and the edition in fill.db takes only 1"));
+  }
+
+  const tunebook::Op both{tuned(true, "n=100"), "fill"};
+  for (const float factor : {1.0F, 5.0F, 1.0F, 0.0F}) EXPECT_EQ(first_of(both, {factor}), 3 * factor);
+  EXPECT_NE(both.plan({4}, {y_.data(), 5.0F}).info().match, TB_MATCH_EXACT);
+  const tunebook::Plan winner = both.plan({4});
+  EXPECT_EQ(winner.info().match, TB_MATCH_EXACT);
+  EXPECT_THAT(error_of([&] { winner({y_.data(), 5.0F}); }), is_error(TB_BAD_ARGUMENT, "factor must be 1"));
+}
+
+}  // namespace
+}  // namespace tb::test
