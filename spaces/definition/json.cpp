@@ -1,6 +1,7 @@
 #include "spaces/definition/json.hpp"
 
 #include <nlohmann/json.hpp>
+#include <unordered_map>
 
 #include "spaces/support/error.hpp"
 #include "spaces/support/limits.hpp"
@@ -12,7 +13,8 @@ namespace {
 // Receives the library's parse events, and builds the value within the limits.
 class StrictBuilder {
  public:
-  StrictBuilder(Json& root, std::string_view origin) : root_(root), origin_(origin) {}
+  StrictBuilder(Json& root, std::string_view origin, JsonDialect dialect)
+      : root_(root), origin_(origin), dialect_(dialect) {}
 
   bool null() { return add(nullptr); }
   bool boolean(bool value) { return add(value); }
@@ -32,7 +34,11 @@ class StrictBuilder {
     if (closed.kind == Json::value_t::array) return add(std::move(closed.values));
     Json::object_t object;
     object.reserve(closed.keys.size());
+    std::unordered_map<std::string, std::size_t> last;
+    for (std::size_t i = 0; dialect_ == JsonDialect::python && i < closed.keys.size(); ++i)
+      last[closed.keys[i]] = i;
     for (std::size_t i = 0; i < closed.keys.size(); ++i) {
+      if (!last.empty() && last[closed.keys[i]] != i) continue;
       object.emplace_back(std::move(closed.keys[i]), std::move(closed.values[i]));
     }
     return add(std::move(object));
@@ -40,9 +46,11 @@ class StrictBuilder {
 
   bool key(std::string& name) {
     auto& keys = open_.back().keys;
-    if (std::ranges::find(keys, name) != keys.end())
+    const bool strict = dialect_ == JsonDialect::strict;
+    if (strict && std::ranges::find(keys, name) != keys.end())
       refuse(fmt::format("the key {} is repeated", quote(name)));
-    if (keys.size() == max_json_keys) refuse(fmt::format("more than the limit of {} keys", max_json_keys));
+    if (strict && keys.size() == max_json_keys)
+      refuse(fmt::format("more than the limit of {} keys", max_json_keys));
     keys.push_back(std::move(name));
     return true;
   }
@@ -92,9 +100,26 @@ class StrictBuilder {
 
   Json& root_;
   std::string_view origin_;
+  JsonDialect dialect_;
   std::vector<Open> open_;
   std::size_t count_ = 0;
 };
+
+std::string with_null_for_non_finite(std::string_view text) {
+  std::string plain;
+  for (bool in_text = false; !text.empty();) {
+    const std::size_t word = in_text                         ? 0
+                             : text.starts_with("NaN")       ? 3
+                             : text.starts_with("Infinity")  ? 8
+                             : text.starts_with("-Infinity") ? 9
+                                                             : 0;
+    const std::string_view next = text.substr(0, word > 0 ? word : in_text && text[0] == '\\' ? 2 : 1);
+    in_text ^= next == "\"";
+    plain += word > 0 ? "null" : next;
+    text.remove_prefix(next.size());
+  }
+  return plain;
+}
 
 constexpr std::array<std::pair<const char*, std::int64_t DeviceInfo::*>, 9> device_numbers{{
     {"compute_units", &DeviceInfo::compute_units},
@@ -110,9 +135,11 @@ constexpr std::array<std::pair<const char*, std::int64_t DeviceInfo::*>, 9> devi
 
 }  // namespace
 
-Json parse_json(std::string_view text, std::string_view origin) {
+Json parse_json(std::string_view text, std::string_view origin, JsonDialect dialect) {
+  std::string plain;
+  if (dialect == JsonDialect::python) text = plain = with_null_for_non_finite(text);
   Json root;
-  StrictBuilder builder(root, origin);
+  StrictBuilder builder(root, origin, dialect);
   Json::sax_parse(text.data(), text.data() + text.size(), &builder, Json::input_format_t::json,
                   /*strict=*/true,
                   /*ignore_comments=*/true);

@@ -18,8 +18,12 @@ namespace tb {
 
 using Json = nlohmann::ordered_json;
 
+// Python's json module also takes NaN and Infinity, which become null here, and any number of keys, of which
+// the last of each name counts.
+enum class JsonDialect : bool { strict, python };
+
 // `origin` opens each error message.
-Json parse_json(std::string_view text, std::string_view origin);
+Json parse_json(std::string_view text, std::string_view origin, JsonDialect dialect = JsonDialect::strict);
 
 Json to_json(const Value& value);
 Json to_json(const Definition& definition, const Shape& shape);  // every dim and option

@@ -28,6 +28,8 @@ ShapeEntry gemm_entry(const GemmRow& row, ShapeEntry entry) {
   entry.unsupported = row.unsupported;
   entry.settings = {{"m", row.m}, {"n", row.n}, {"k", row.k}};
   if (row.batch != 1) entry.settings.emplace_back("batch", row.batch);
+  if (const std::string type = lower_case(row.a_type); type == "tf32" || type.starts_with("xf32"))
+    entry.note = "Products in TF32 are listed as f32: gemm has no TF32, and computes them in full precision";
   const Value a_type = type_word(row.a_type);
   entry.settings.emplace_back("dtype", a_type);
   if (!row.b_type.empty() && type_word(row.b_type) != a_type)

@@ -18,6 +18,8 @@ struct GemmRow {
   Settings options;  // gemm's other options
   std::string unsupported;
 
+  bool operator==(const GemmRow&) const = default;
+
   // From a column-major BLAS call, whose product is the transpose of ours: its n counts tokens, its B is
   // our A, and an operand that it does not transpose runs along its first axis.
   void swap_from_blas(bool blas_trans_a, bool blas_trans_b);

@@ -5,312 +5,343 @@
 
 #include "spaces/support/error.hpp"
 #include "spaces/support/text.hpp"
+#include "tuner/import/model_config.hpp"
 #include "tuner/import/quantization.hpp"
 
 namespace tb {
 namespace {
 
-using Keys = std::initializer_list<std::string_view>;
-constexpr std::int64_t widest = 1 << 24;  // keeps every product of sizes within 64 bits
 constexpr std::int64_t most_layers = 10'000;
 
-const Json& text_model_of(const Json&& json) = delete;
-const Json& text_model_of(const Json& json) {
-  for (const char* key : {"text_config", "llm_config", "language_config"}) {
-    if (json.contains(key) && json[key].is_object()) return json[key];
+template <class Block>
+void count_layer(std::vector<Block>& blocks, Block block) {
+  for (Block& known : blocks) {
+    block.layers = known.layers;
+    if (block == known) return void(++known.layers);
   }
-  return json;
+  block.layers = 1;
+  blocks.push_back(std::move(block));
 }
 
 class ModelReader {
  public:
   ModelReader(const Json& json, const ShapeFile& file)
-      : file_(file), outer_(json, file.name), model_(text_model_of(json), file.name) {
-    if (tp_ < 1 || tp_ > widest) reject("--tp is {}; it counts ranks", tp_);
-    if (layers_ > most_layers)
-      model_.refuse(fmt::format("has more than the limit of {} layers", most_layers));
+      : file_(file), config_(json), quantization_(config_.find_key("quantization_config"), file) {
+    if (tp_ < 1 || tp_ > 1 << 24) reject("--tp is {}; it counts ranks", tp_);
   }
 
-  [[nodiscard]] Model read() const {
-    Model model{
-        .dtype = dtype_,
-        .ranks = tp_,
-        .hidden = hidden_,
-        .layers = layers_,
-        .vocabulary = (size({"vocab_size"}, 0) + tp_ - 1) / tp_,
-        .positions = size({"max_position_embeddings", "n_positions", "max_seq_len"}, 8192),
-        .has_layernorm = !find({"rms_norm_eps"}) && (!is_gated() || is_one_of({"cohere", "cohere2", "dbrx"})),
-        .has_static_scales = has_static_scales(find_anywhere({"quantization_config"})),
-        .function = function(),
-        .gated = is_gated(),
-        .attention = attention()};
-    model.rope = rope(model.attention);
-    model.experts = experts();
-    const auto add_mlp = [&](const char* prefix, std::string_view module, std::int64_t width,
-                             std::int64_t layers) {
-      if (width == 0 || layers == 0) return;
-      const bool bias = flag({"mlp_bias", "use_bias", "enable_bias"}, has_classic_biases_);
-      model.mlps.push_back({prefix, share(width, "intermediate columns"), layers, layer(module, bias)});
-    };
-    add_mlp("", "mlp", dense_width(), layers_ - model.experts.layers);
-    add_mlp("shared_", "shared_expert", shared_width(), model.experts.layers);
-    if (file_.query.op.empty() || file_.query.op.find("attention") != std::string::npos) note_omissions();
-    return model;
+  Model read() {
+    config_.select(0);
+    try {
+      model_.hidden = config_.size("HIDDEN");
+      model_.layers = config_.size("LAYERS");
+    } catch (const Underivable& cause) {
+      if (config_.is_known() && !config_.is_nested())
+        reject("{}: is no whole config of {}: {}", file_.name, config_.family(), cause.what());
+      unlisted_.insert(fmt::format("its layers could not be listed: {}", cause.what()));
+    }
+    if (model_.layers > most_layers)
+      reject("{}: has more than the limit of {} layers", file_.name, most_layers);
+    if (model_.layers > 0) {
+      derive("its types and norms", [&] { read_common(); });
+      derive("its head", [&] { model_.head = head(); });
+    }
+    for (std::int64_t layer = 0; layer < model_.layers; ++layer) {
+      config_.select(layer);
+      read_layer();
+    }
+    write_notes();
+    return std::move(model_);
   }
 
  private:
-  [[nodiscard]] std::optional<JsonPlace> find(Keys keys) const {
-    for (const std::string_view key : keys) {
-      if (auto found = model_.find(key)) return found;
-      for (const char* name : {"rope_parameters", "attn_config", "ffn_config"}) {
-        const auto section = model_.find(name);
-        if (auto found = section && section->is_object() ? section->find(key) : std::nullopt) return found;
-      }
+  enum class Split { none, outputs, inputs };  // what the ranks divide among them
+
+  void note(std::string_view text) const { file_.shapes.note(fmt::format("{}: {}", file_.name, text)); }
+
+  void derive(std::string_view part, const std::function<void()>& read) {
+    try {
+      read();
+    } catch (const Underivable& cause) {
+      unlisted_.insert(fmt::format("{} could not be listed: {}", part, cause.what()));
     }
-    return std::nullopt;
   }
 
-  [[nodiscard]] std::optional<JsonPlace> find_anywhere(Keys keys) const {
-    if (auto found = find(keys)) return found;
-    for (const std::string_view key : keys) {
-      if (auto found = outer_.find(key)) return found;
+  void read_common() {
+    const auto dtype = config_.find("DTYPE");
+    if (!dtype) note("names no dtype, so bf16 is assumed");
+    if (dtype) model_.dtype = type_word(dtype->to_string()).to_string();
+    model_.has_layernorm = config_.flag("LAYERNORM");
+    model_.has_static_scales = quantization_.has_static_scales();
+    const Value positions = *config_.find("POSITIONS");
+    if (positions.is_integer() && positions.integer() > 0) model_.positions = positions.integer();
+  }
+
+  void read_layer() {
+    derive("its attention", [&] {
+      static const std::set<std::string> attending{"attention",
+                                                   "full_attention",
+                                                   "sliding_attention",
+                                                   "chunked_attention",
+                                                   "deepseek_sparse_attention",
+                                                   "minimax_m3_sparse"};
+      const std::string kind = config_.word("KIND");
+      if (kind == "none") return;
+      ++model_.blocks;
+      if (attending.contains(kind))
+        return count_layer(model_.attentions, attention(kind == "sliding_attention"));
+      ++other_layers_[config_.word("OTHER_KIND")];
+    });
+    derive("its MLPs", [&] {
+      const bool dense = config_.flag("DENSE"), sparse = config_.flag("SPARSE");
+      model_.blocks += dense || sparse ? 1 : 0;
+      if (sparse) derive("its experts", [&] { count_layer(model_.experts, experts()); });
+      if (dense) count_layer(model_.mlps, mlp("", "MLP_MODULE", config_.size("WIDTH")));
+    });
+    derive("its other parts", [&] {
+      for (std::string& what : config_.omissions()) omitted_.insert(std::move(what));
+    });
+  }
+
+  void write_notes() {
+    if (!config_.is_known()) {
+      note(fmt::format(
+          "{}, so its keys are read as Llama's are. That assumes RMSNorm, rope, gated MLPs, no biases but "
+          "those that a key names, and no other projections",
+          config_.family().empty() ? "has no \"model_type\""
+                                   : quote(config_.family()) + " is an unknown family of models"));
     }
-    return std::nullopt;
+    if (const auto& keys = config_.defaulted(); !keys.empty())
+      note(fmt::format("leaves out {}, so {}'s defaults are used", join_words({keys.begin(), keys.end()}),
+                       config_.family()));
+    for (const std::string& what : omitted_) note("no operator computes the model's " + what);
+    for (const auto& [kind, count] : other_layers_) {
+      note(fmt::format(
+          "no operator computes the model's {} in {} of its {} layers, and their projections are not listed",
+          quote(kind), count, model_.layers));
+    }
+    for (const std::string& text : unlisted_) note(text);
+    if (!config_.is_known() || !other_layers_.empty() || !unlisted_.empty()) {
+      note(
+          "for the shapes that really run, record a run with TUNEBOOK_RECORD=DIR or with PyTorch's "
+          "TunableOp, and give "
+          "its file in place of this one");
+    }
   }
-
-  // Without a fallback, the size must be there and positive.
-  [[nodiscard]] std::int64_t size(Keys keys, std::optional<std::int64_t> fallback = {}) const {
-    const auto json = find(keys);
-    if (!json && !fallback)
-      model_.refuse(fmt::format("has no {}, which a model's config needs", quote(*keys.begin())));
-    if (!json) return *fallback;
-    const std::int64_t value = read_size(json->spelling(), json->key(), file_.name);
-    if (value > widest || (value == 0 && fallback != 0))
-      json->refuse(fmt::format("{} is out of range", value));
-    return value;
-  }
-
-  [[nodiscard]] bool flag(Keys keys, bool fallback = false) const {
-    const auto json = find(keys);
-    return json ? read_flag(json->spelling(), json->key(), file_.name) : fallback;
-  }
-
-  [[nodiscard]] std::string word(Keys keys, const std::string& fallback) const {
-    const auto json = find_anywhere(keys);
-    return json ? lower_case(trim(json->text())) : fallback;
-  }
-
-  [[nodiscard]] bool is_one_of(Keys families) const { return std::ranges::count(families, family_) > 0; }
 
   [[nodiscard]] std::int64_t share(std::int64_t whole, std::string_view what) const {
-    if (whole % tp_ != 0) model_.refuse(fmt::format("--tp {} does not divide its {} {}", tp_, whole, what));
+    if (whole % tp_ != 0) reject("{}: --tp {} does not divide its {} {}", file_.name, tp_, whole, what);
     return whole / tp_;
   }
 
-  [[nodiscard]] GemmRow layer(std::string_view module, bool bias = false) const {
-    GemmRow row = quantized_layer(find_anywhere({"quantization_config"}), module, dtype_);
+  // The names that a checkpoint may give to a projection of this layer.
+  std::vector<std::string> module_names(const std::string& block, const std::string& projection) {
+    static const std::map<std::string, std::string> also{
+        {"qkv", "q_proj"}, {"gate_up", "gate_proj"}, {"down", "w2"}};
+    const auto renamed = config_.find(upper_case(projection) + "_MODULE");
+    std::vector<std::string> leaves{renamed ? renamed->to_string() : projection + "_proj"};
+    if (also.contains(projection)) leaves.push_back(also.at(projection));
+    std::vector<std::string> roots{config_.word("LAYERS_MODULE")}, names;
+    if (config_.is_nested())
+      roots.insert(roots.end(), {"language_model." + roots[0], "model.language_model.layers"});
+    for (const std::string& root : roots) {
+      for (const std::string& leaf : leaves)
+        names.push_back(fmt::format("{}.{}.{}.{}", root, config_.layer(), block, leaf));
+    }
+    return names;
+  }
+
+  void check_blocks(const GemmRow& row, std::string_view name, std::int64_t share) const {
+    if (tp_ == 1 || share % 128 == 0 ||
+        std::ranges::count(row.options, Value::word("block"), &Settings::value_type::second) == 0)
+      return;
+    note(
+        fmt::format("--tp {} leaves each rank a width of {} in {}, which cuts the checkpoint's blocks of 128 "
+                    "x 128 weights; "
+                    "an engine cannot load it so",
+                    tp_, share, name));
+  }
+
+  Projection project(const std::string& name, std::string_view block, std::int64_t n, std::int64_t k,
+                     Split split, bool bias) {
+    GemmRow row = quantization_.layer(module_names(config_.word(block), name), model_.dtype);
+    row.n = n, row.k = k;
     if (bias) row.options.emplace_back("bias", 1);
-    return row;
+    if (split != Split::none) check_blocks(row, name, split == Split::outputs ? n : k);
+    return {name, std::move(row)};
   }
 
-  // ---- Attention
-
-  // Every rank needs a whole key-value head, so with more ranks than heads they are replicated.
-  [[nodiscard]] std::int64_t kv_heads(std::int64_t all_heads) const {
-    const bool single = flag({"multi_query"}) && !flag({"new_decoder_architecture"});
-    const std::int64_t all =
-        single
-            ? 1
-            : size({"num_key_value_heads", "num_kv_heads", "kv_n_heads", "multi_query_group_num"}, all_heads);
-    return tp_ % all == 0 ? 1 : share(all, "key-value heads");
+  [[nodiscard]] Projection unquantized(const std::string& name, std::int64_t n, std::int64_t k,
+                                       bool bias = false) const {
+    return {name,
+            {.n = n, .k = k, .a_type = model_.dtype, .options = bias ? Settings{{"bias", 1}} : Settings{}},
+            false};
   }
 
-  [[nodiscard]] std::optional<std::int64_t> layers_whose_type(const auto& fits) const {
-    const auto types = find({"layer_types"});
-    if (!types) return std::nullopt;
-    const auto counts = [&](const JsonPlace& type) { return fits(type.text()); };
-    return std::min(layers_, std::ranges::count_if(types->items(), counts));
+  Projection head() {
+    GemmRow row = quantization_.head(model_.dtype);
+    row.n = (config_.size("VOCABULARY") + tp_ - 1) / tp_;
+    row.k = config_.find("HEAD_INPUT") ? config_.size("HEAD_INPUT") : model_.hidden;
+    if (config_.flag("HEAD_BIAS")) row.options.emplace_back("bias", 1);
+    const bool quantizes_input = row.a_type != model_.dtype;
+    return {"lm_head", std::move(row), quantizes_input};
   }
 
-  [[nodiscard]] std::int64_t attention_layers() const {
-    const auto attends = [](std::string_view type) {
-      return type.ends_with("attention") && type != "linear_attention";
+  Model::Attention attention(bool slides) {
+    using Norm = Model::Attention::Norm;
+    Model::Attention found{.heads = share(config_.size("HEADS"), "attention heads"),
+                           .head_dim = config_.size("HEAD_DIM"),
+                           .value_dim = config_.size("VALUE_DIM"),
+                           .causal = config_.flag("CAUSAL")};
+    if (slides && found.causal) found.window = config_.size("WINDOW");
+    if (config_.flag("QK_NORM"))
+      found.qk_norm = config_.flag("QK_NORM_SPANS_HEADS") ? Norm::all_heads : Norm::each_head;
+    const std::int64_t hidden = model_.hidden, rotary_dim = config_.size("ROTARY_DIM", 0);
+    const bool bias = config_.flag("QKV_BIAS");
+    const auto add = [&](const char* name, std::int64_t n, std::int64_t k, Split split, bool has_bias,
+                         bool has_own_input) {
+      found.projections.push_back(project(name, "ATTENTION_MODULE", n, k, split, has_bias));
+      found.projections.back().has_own_input = has_own_input;
     };
-    return layers_whose_type(attends).value_or(layers_ / size({"full_attention_interval"}, 1));
-  }
-
-  [[nodiscard]] std::int64_t windowed_layers() const {
-    if (const auto listed =
-            layers_whose_type([](std::string_view type) { return type == "sliding_attention"; }))
-      return *listed;
-    if (family_.starts_with("qwen")) return layers_ - std::min(layers_, size({"max_window_layers"}, 0));
-    const std::int64_t usual = family_ == "gemma2" ? 2 : family_.starts_with("gemma3") ? 6 : layers_ + 1;
-    return layers_ - layers_ / size({"sliding_window_pattern"}, usual);
-  }
-
-  [[nodiscard]] Model::Attention attention() const {
-    const std::int64_t all_heads = size({"num_attention_heads", "n_head", "n_heads"});
-    Model::Attention found{.layers = attention_layers(), .heads = share(all_heads, "attention heads")};
-    if (find({"kv_lora_rank"})) {  // prefill expands latent vectors into a key and a value for every head
-      const std::int64_t rotary_dim = size({"qk_rope_head_dim"});
-      found.latent = {size({"q_lora_rank"}, 0), size({"kv_lora_rank"}), rotary_dim};
+    const std::int64_t queries = found.heads * found.head_dim * (config_.flag("GATE_IN_QUERY") ? 2 : 1);
+    if (const std::int64_t kv_rank = config_.size("KV_RANK", 0); kv_rank > 0) {
+      // Prefill expands the latent vector into a key and a value for every head. Rope turns a part of each
+      // query head, and one key that all heads share.
+      const std::int64_t q_rank = config_.size("Q_RANK", 0);
+      found.latent = {q_rank, kv_rank, rotary_dim};
       found.kv_heads = found.heads;
-      found.head_dim = size({"qk_nope_head_dim"}) + rotary_dim;
-      found.value_dim = size({"v_head_dim"});
-      found.in = found.out = layer("self_attn");
+      found.rope = {.kv_heads = 1, .head_dim = rotary_dim};
+      if (q_rank > 0) add("q_a", q_rank, hidden, Split::none, bias, true);
+      add(q_rank > 0 ? "q_b" : "q", queries, q_rank > 0 ? q_rank : hidden, Split::outputs, false, true);
+      add("kv_a", kv_rank + rotary_dim, hidden, Split::none, bias, false);
+      add("kv_b", found.heads * (found.head_dim - rotary_dim + found.value_dim), kv_rank, Split::outputs,
+          false, true);
     } else {
-      found.kv_heads = kv_heads(all_heads);
-      found.head_dim = size({"head_dim", "kv_channels"}, hidden_ / all_heads);
-      if (found.head_dim == 0)
-        model_.refuse("has more attention heads than its hidden size, and no head_dim");
-      found.value_dim = size({"v_head_dim"}, found.head_dim);
-      const bool bias = flag({"attention_bias", "use_bias", "enable_bias", "bias"}, has_classic_biases_);
-      found.in = layer("self_attn", flag({"qkv_bias", "add_qkv_bias"}, bias || family_.starts_with("qwen2")));
-      found.out = layer("self_attn", flag({"attention_out_bias"}, bias && !family_.starts_with("glm")));
+      // Every rank needs a whole key-value head, so with more ranks than heads they are replicated.
+      const std::int64_t all = config_.size("KV_HEADS");
+      found.kv_heads = tp_ % all == 0 ? 1 : share(all, "key-value heads");
+      found.rope = {.kv_heads = found.kv_heads, .head_dim = found.head_dim};
+      const std::int64_t keys = found.kv_heads * found.head_dim, values = found.kv_heads * found.value_dim;
+      if (config_.flag("FUSED_QKV")) {
+        add("qkv", queries + keys + values, hidden, Split::outputs, bias, true);
+      } else {
+        add("q", queries, hidden, Split::outputs, bias, true);
+        if (config_.flag("PROJECTS_KEYS")) add("k", keys, hidden, Split::outputs, bias, false);
+        if (config_.flag("PROJECTS_VALUES")) add("v", values, hidden, Split::outputs, bias, false);
+      }
     }
-    found.norms_heads =
-        flag({"use_qk_norm", "qk_layernorm"}, family_.starts_with("qwen3") || family_.starts_with("gemma3"));
-    found.gates_output = flag({"attn_output_gate"}, family_ == "qwen3_next");
-    found.causal = !is_one_of({"bert", "roberta"});
-    if (found.causal && flag({"use_sliding_window"}, true)) found.window = size({"sliding_window"}, 0);
-    if (found.window > 0) found.windowed_layers = std::min(found.layers, windowed_layers());
+    if (const std::int64_t gate = config_.size("GATE_DIM", 0); gate > 0)
+      add("attention_gate", found.heads * gate, hidden, Split::outputs, false, false);
+    add("o", hidden, found.heads * found.value_dim, Split::inputs, config_.flag("OUT_BIAS"), true);
+    found.rope.used = config_.flag("ROPE") && rotary_dim > 0;
+    found.rope.rotary_dim = found.rope.used ? rotary_dim : found.rope.head_dim;
+    found.rope.interleaved = config_.flag("INTERLEAVED");
     return found;
   }
 
-  // Latent attention rotates only a part of each query head, and one key that all heads share.
-  [[nodiscard]] Model::Rope rope(const Model::Attention& attention) const {
-    const auto& latent = attention.latent;
-    const bool used =
-        find({"rope_theta", "rope_parameters", "rotary_pct", "rotary_dim", "rotary_emb_base"}) ||
-        family_ == "llama" || (family_ == "falcon" && !flag({"alibi"}));
-    const std::int64_t without =
-        attention.layers / size({"no_rope_layer_interval"}, is_llama4_ ? 4 : layers_ + 1);
-    const std::int64_t whole = latent ? latent->rotary_dim : attention.head_dim;
-    const auto fraction = find({"partial_rotary_factor", "rotary_pct"});
-    const double part =
-        fraction ? std::clamp(std::strtod(fraction->spelling().c_str(), nullptr), 0.0, 1.0) : 1;
-    const auto pairs = static_cast<std::int64_t>(part * static_cast<double>(whole)) / 2;
-    return {
-        .layers = used ? attention.layers - without : 0,
-        .kv_heads = latent ? 1 : attention.kv_heads,
-        .head_dim = whole,
-        .rotary_dim = size({"rotary_dim"}, 2 * std::max<std::int64_t>(1, pairs)),
-        .interleaved = flag({"rope_interleave"},
-                            latent || is_llama4_ || is_one_of({"gptj", "cohere", "cohere2", "glm", "glm4"}))};
-  }
-
-  // These leave the shapes as they are, but a caller must know.
-  void note_omissions() const {
-    const auto note = [&](bool has, std::string_view what) {
-      if (has) file_.shapes.note(fmt::format("{}: no operator computes the model's {}", file_.name, what));
-    };
-    note(family_ == "gpt_oss", "attention sinks");
-    note(find({"attn_logit_softcapping"}).has_value(), "soft cap on attention scores");
-    note(flag({"alibi"}, is_one_of({"bloom", "mpt"})), "ALiBi slopes");
-    note(attention_layers() < layers_,
-         fmt::format("{} layers without attention, but for their norms and MLPs",
-                     layers_ - attention_layers()));
-  }
-
-  // ---- MLPs and experts
-
-  [[nodiscard]] bool is_gated() const {
-    return !has_classic_biases_ && !is_one_of({"falcon", "mpt", "gptj", "nemotron", "starcoder2"});
-  }
-
-  [[nodiscard]] std::string function() const {
-    return word({"hidden_activation", "hidden_act", "activation_function"}, is_gated() ? "silu" : "gelu");
-  }
-
-  [[nodiscard]] std::int64_t dense_width() const {
-    return size({"intermediate_size_mlp", "intermediate_size", "ffn_hidden_size", "ffn_dim", "n_inner"},
-                4 * hidden_);
-  }
-
-  [[nodiscard]] std::int64_t expert_count() const {
-    return size({"n_routed_experts", "num_local_experts", "num_experts", "moe_num_experts"}, 0);
-  }
-
-  [[nodiscard]] std::int64_t sparse_layers() const {
-    if (expert_count() <= 1) return 0;
-    if (const auto listed = find({"moe_layers"})) return std::min(layers_, std::ssize(listed->items()));
-    const std::int64_t first = size({"first_k_dense_replace"}, 0), frequency = size({"moe_layer_freq"}, 1);
-    const std::int64_t step = size({"decoder_sparse_step", "interleave_moe_layer_step"}, 1);
-    std::vector<std::int64_t> dense;
-    for (const JsonPlace& index : model_.items("mlp_only_layers")) dense.push_back(index.integer());
-    std::int64_t count = 0;
-    for (std::int64_t i = first; i < layers_; ++i) {
-      if (i % frequency == 0 && (i + 1) % step == 0 && std::ranges::count(dense, i) == 0) ++count;
-    }
-    return count;
-  }
-
-  [[nodiscard]] std::int64_t expert_width() const {
-    return size({"moe_intermediate_size", "intermediate_size"}, dense_width());
-  }
-
-  // Shared experts as wide as the others, and without a gate of their own, join them.
-  [[nodiscard]] std::int64_t joined_experts() const {
-    const bool alike = layer("shared_expert").a_type == layer("experts").a_type &&
-                       layer("shared_expert").b_type == layer("experts").b_type;
-    return alike ? size({"n_shared_experts", "num_shared_experts"}, 0) : 0;
-  }
-
-  [[nodiscard]] std::int64_t shared_width() const {
-    const std::int64_t shared = size({"n_shared_experts", "num_shared_experts"}, 0) + (is_llama4_ ? 1 : 0) -
-                                (file_.query.op.empty() ? joined_experts() : 0);
-    return size({"shared_expert_intermediate_size"}, 0) + shared * expert_width();
-  }
-
-  [[nodiscard]] Model::Experts experts() const {
-    const std::string method = word({"topk_method"}, "");
-    const bool is_sigmoid_family =
-        method == "noaux_tc" || family_ == "deepseek_v3" || family_.starts_with("glm4");
-    const bool sigmoid = word({"scoring_func"}, is_sigmoid_family ? "sigmoid" : "") == "sigmoid";
-    Model::Experts found{
-        .layers = sparse_layers(),
-        .count = std::max<std::int64_t>(expert_count(), 1),
-        .top_k = size({"num_experts_per_tok", "experts_per_token", "moe_topk", "moe_top_k", "moe_k"}, 1),
-        .width = share(expert_width(), expert_count() > 1 ? "columns of an expert" : "intermediate columns"),
-        .router = {.a_type = dtype_, .out_type = sigmoid ? "f32" : ""},  // moe's logits_dtype
-        .moe = {.types = layer("experts"), .function = function()}};
-    MoeRow& moe = found.moe;
-    if (joined_experts() > 0) moe.settings.emplace_back("shared_experts", joined_experts());
-    if (sigmoid || method == "group_limited_greedy") {
-      moe.settings.emplace_back("groups", size({"n_group"}, 1));
-      moe.settings.emplace_back("top_groups", size({"topk_group"}, 1));
-    }
-    if (sigmoid) moe.settings.emplace_back("routing", Value::word("sigmoid"));
-    if (!flag({"norm_topk_prob"}, true)) moe.settings.emplace_back("renormalize", 0);
-    if (is_llama4_) moe.unsupported = "moe weighs the experts' outputs, not their inputs";
-    if (family_ == "gpt_oss") {
-      found.router.options.emplace_back("bias", 1);
-      moe.unsupported = "moe's experts have no biases, and do not clamp their gates";
-    }
+  Model::Mlp mlp(const std::string& prefix, std::string_view block, std::int64_t whole_width) {
+    Model::Mlp found{.width = share(whole_width, "intermediate columns"),
+                     .function = config_.word("FUNCTION"),
+                     .gated = config_.flag("GATED")};
+    const bool bias = config_.flag("MLP_BIAS"), is_fused = found.gated && config_.flag("FUSED_GATE_UP");
+    auto& all = found.projections;
+    if (found.gated && !is_fused)
+      all.push_back(project("gate", block, found.width, model_.hidden, Split::outputs, bias));
+    all.push_back(project(is_fused ? "gate_up" : "up", block, found.width * (is_fused ? 2 : 1), model_.hidden,
+                          Split::outputs, bias));
+    all.back().has_own_input = all.size() == 1;
+    all.push_back(project("down", block, model_.hidden, found.width, Split::inputs, bias));
+    for (Projection& each : all) each.name = prefix + each.name;
     return found;
+  }
+
+  Model::Experts experts() {
+    const std::string routing = config_.word("ROUTING");
+    const std::int64_t hidden = model_.hidden, input = config_.size("EXPERT_INPUT");
+    Model::Experts found{.count = config_.size("EXPERTS")};
+    found.projections.push_back(unquantized("router", found.count, hidden, config_.flag("ROUTER_BIAS")));
+    if (routing == "sigmoid") found.projections[0].row.out_type = "f32";  // moe's logits_dtype
+    if (input != hidden) {
+      for (const auto& [name, n, k] :
+           {std::tuple{"fc1_latent", input, hidden}, {"fc2_latent", hidden, input}})
+        found.projections.push_back(project(name, "MLP_MODULE", n, k, Split::none, config_.flag("MLP_BIAS")));
+    }
+    const std::int64_t shared_width = config_.size("SHARED_WIDTH", 0);
+    if (shared_width > 0) found.shared = mlp("shared_", "SHARED_MODULE", shared_width);
+    const bool shared_gate = found.shared && config_.flag("SHARED_GATE");
+    if (shared_gate) found.projections.push_back(unquantized("shared_expert_gate", 1, hidden));
+
+    derive("its experts", [&] {
+      const std::int64_t top_k = config_.size("TOP_K"), whole_width = config_.size("EXPERT_WIDTH");
+      found.width = share(whole_width, "columns of an expert");
+      found.moe = routed(
+          routing, {{"hidden", input}, {"inner", found.width}, {"experts", found.count}, {"top_k", top_k}});
+      found.top_k = top_k;
+      check_blocks(found.moe.types, "the experts", found.width);
+      // Shared experts like the others, and without a gate of their own, join them.
+      if (!found.shared || shared_gate || input != hidden || shared_width % whole_width != 0) return;
+      const auto alike = [&](const Projection& each) {
+        GemmRow types = each.row;
+        types.n = types.k = 0;
+        return types == found.moe.types;
+      };
+      MoeRow joined = found.moe;
+      joined.settings.insert(joined.settings.begin() + 4, {"shared_experts", shared_width / whole_width});
+      MoeRow trial = joined;
+      trial.settings.emplace_back("tokens", 1);
+      found.moe_takes_shared =
+          std::ranges::all_of(found.shared->projections, alike) && moe_entry(trial, {}).unsupported.empty();
+      if (found.moe_takes_shared) found.moe = std::move(joined);
+    });
+    return found;
+  }
+
+  MoeRow routed(const std::string& routing, Settings sizes) {
+    MoeRow moe{.settings = std::move(sizes),
+               .types = quantization_.layer(module_names(config_.word("EXPERTS_MODULE") + ".0", "down"),
+                                            model_.dtype),
+               .function = config_.word("FUNCTION"),
+               .unsupported = config_.word("EXPERT_LIMIT")};
+    if (const auto weights = config_.find("EXPERT_WEIGHTS");
+        weights && type_word(weights->to_string()) != type_word(moe.types.a_type))
+      moe.types = {.a_type = model_.dtype, .b_type = weights->to_string()};
+    if (const std::int64_t groups = config_.size("GROUPS"); groups > 1 || routing == "sigmoid")
+      moe.settings.insert(moe.settings.end(),
+                          {{"groups", groups}, {"top_groups", config_.size("TOP_GROUPS")}});
+    if (routing != "softmax") moe.settings.emplace_back("routing", Value::word(routing));
+    if (!config_.flag("RENORMALIZE")) moe.settings.emplace_back("renormalize", 0);
+    if (routing != "softmax" && routing != "sigmoid")
+      moe.unsupported = fmt::format("moe has no routing by {}", quote(routing));
+    if (!config_.flag("GATED")) moe.unsupported = "moe's experts are gated, and these have no gate";
+    return moe;
   }
 
   const ShapeFile& file_;
-  JsonPlace outer_;
-  JsonPlace model_;
+  ModelConfig config_;
+  Quantization quantization_;
   std::int64_t tp_ = file_.query.tp.value_or(1);
-  std::string family_ = word({"model_type"}, "");
-  bool is_llama4_ = family_.starts_with("llama4");
-  std::string spelled_dtype_ = word({"torch_dtype", "dtype"}, "bf16");
-  std::string dtype_{translate_type_name(spelled_dtype_).value_or(spelled_dtype_)};
-  bool has_classic_biases_ =
-      is_one_of({"gpt2", "gpt_bigcode", "gpt_neox", "opt", "bloom", "phi", "bert", "roberta"});
-  std::int64_t hidden_ = size({"hidden_size", "n_embd", "d_model"});
-  std::int64_t layers_ = size({"num_hidden_layers", "n_layer", "n_layers", "num_layers"});
+  Model model_{.dtype = "bf16", .ranks = tp_, .positions = 8192};
+  std::set<std::string> omitted_, unlisted_;
+  std::map<std::string, std::int64_t> other_layers_;  // by what they have in place of attention
 };
 
 }  // namespace
 
-bool is_model_config(const Json& json) {
-  const Json& model = text_model_of(json);
-  return !json.contains("shapes") &&
-         (model.contains("hidden_size") || model.contains("model_type") ||
-          model.contains("num_attention_heads") || json.contains("architectures"));
+std::vector<Projection> fused(const std::vector<Projection>& projections) {
+  std::vector<Projection> all;
+  for (const Projection& each : projections) {
+    const bool is_part =
+        each.name == "k" || each.name == "v" || each.name == "up" || each.name == "shared_up";
+    GemmRow as_last = each.row;
+    if (!all.empty()) as_last.n = all.back().row.n;
+    if (!is_part || all.empty() || as_last != all.back().row) {
+      all.push_back(each);
+      continue;
+    }
+    all.back().name += each.name.ends_with("up") ? "_up" : each.name;
+    all.back().row.n += each.row.n;
+  }
+  return all;
 }
 
 Model read_model(const Json& json, const ShapeFile& file) { return ModelReader(json, file).read(); }

@@ -1,4 +1,5 @@
-// What one tensor-parallel rank of a transformer holds, as read from its Hugging Face config.json.
+// What one tensor-parallel rank of a transformer holds, as read from its Hugging Face config.json. Layers may
+// differ, so a model has a list of each kind of block, and each block counts the layers that have it.
 #pragma once
 
 #include "tuner/import/gemm_row.hpp"
@@ -7,52 +8,75 @@
 
 namespace tb {
 
-// A `GemmRow` here has types, scales and bias, and no sizes.
+// A linear layer as the checkpoint holds it. `row` has this rank's n and k, the types, the scales and the
+// bias.
+struct Projection {
+  // q, k and v, or qkv; q_a, q_b, kv_a and kv_b; attention_gate; o; gate and up, or gate_up; down; router;
+  // lm_head. Those of a shared expert start with "shared_".
+  std::string name;
+  GemmRow row;
+  bool has_own_input = true;  // and not that of the projection before it
+
+  bool operator==(const Projection&) const = default;
+};
+
+// As inference servers run them: q, k and v are one, as are gate and up, if they are quantized alike.
+std::vector<Projection> fused(const std::vector<Projection>& projections);
+
 struct Model {
   struct Attention {
     struct Latent {
       std::int64_t q_rank = 0;  // 0 if the queries are not compressed
       std::int64_t kv_rank = 0, rotary_dim = 0;
+      bool operator==(const Latent&) const = default;
     };
+    struct Rope {
+      bool used = false;
+      std::int64_t kv_heads = 0, head_dim = 0, rotary_dim = 0;
+      bool interleaved = false;
+      bool operator==(const Rope&) const = default;
+    };
+    enum class Norm { none, each_head, all_heads };
+
     std::int64_t layers = 0;
     std::int64_t heads = 0, kv_heads = 0, head_dim = 0, value_dim = 0;  // as prefill sees them
     std::optional<Latent> latent{};
     bool causal = true;
-    std::int64_t window = 0, windowed_layers = 0;
-    bool norms_heads = false;   // of the queries and the keys
-    bool gates_output = false;  // by a projection as wide as the queries
-    GemmRow in{}, out{};
-  };
-  struct Rope {
-    std::int64_t layers = 0;
-    std::int64_t kv_heads = 0, head_dim = 0, rotary_dim = 0;
-    bool interleaved = false;
+    std::int64_t window = 0;  // 0 for none
+    Norm qk_norm = Norm::none;
+    Rope rope{};
+    std::vector<Projection> projections{};
+    bool operator==(const Attention&) const = default;
   };
   struct Mlp {
-    std::string prefix;
-    std::int64_t width = 0, layers = 0;
-    GemmRow projections{};
+    std::int64_t layers = 0, width = 0;
+    std::string function{};  // the activation, as Hugging Face names it
+    bool gated = false;
+    std::vector<Projection> projections{};
+    bool operator==(const Mlp&) const = default;
   };
   struct Experts {
-    std::int64_t layers = 0;  // 0 in a dense model, whose MLP then stands for one expert
-    std::int64_t count = 1, top_k = 1, width = 0;
-    GemmRow router{};
-    MoeRow moe{};  // with the settings besides those sizes
+    std::int64_t layers = 0, count = 0, top_k = 0, width = 0;  // the last two are 0 if the config lacks them
+    std::vector<Projection> projections{};  // the router, and those around experts of a narrower input
+    MoeRow moe{};                           // its settings lack only `tokens`
+    std::optional<Mlp> shared{};            // its `layers` is 0
+    bool moe_takes_shared = false;          // as `shared_experts` among its settings
+    bool operator==(const Experts&) const = default;
   };
 
   std::string dtype;  // in our spelling, where we have one
-  std::int64_t ranks = 1, hidden = 0, layers = 0, vocabulary = 0, positions = 0;
+  std::int64_t ranks = 1, hidden = 0, layers = 0, positions = 0;
+  std::int64_t blocks =
+      0;  // of any kind, in all layers: each follows a norm, and ends in a sum over the ranks
   bool has_layernorm = false;
   bool has_static_scales = false;  // of quantized activations
-  std::string function{};          // the MLP's activation, as Hugging Face names it
-  bool gated = false;
-  Attention attention{};
-  Rope rope{};
+  std::vector<Attention> attentions{};
   std::vector<Mlp> mlps{};
-  Experts experts{};
+  std::vector<Experts> experts{};
+  std::optional<Projection> head{};
 };
 
-// Notes what the model computes that no operator does.
+// Notes all that it assumes or leaves out. A model of which nothing can be derived has no layers.
 Model read_model(const Json& json, const ShapeFile& file);
 
 }  // namespace tb

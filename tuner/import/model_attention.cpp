@@ -4,29 +4,23 @@
 
 namespace tb {
 
-void ModelShapes::add_prefill() const {
-  const Model::Attention& attention = model_.attention;
-  const auto add_layers = [&](std::int64_t window, std::int64_t calls) {
-    Shapes shapes{
-        asked_ == "attention_backward" ? asked_ : "attention",
-        true,
-        calls,
-        {{"heads", attention.heads}, {"kv_heads", attention.kv_heads}, {"head_dim", attention.head_dim}}};
-    if (attention.value_dim != attention.head_dim)
-      shapes.settings.emplace_back("value_dim", attention.value_dim);
-    if (window > 0) shapes.settings.emplace_back("window", window);
-    if (!attention.causal) shapes.settings.emplace_back("causal", 0);
-    if (const auto width = std::max(attention.head_dim, attention.value_dim); width > 256)
-      shapes.lacking = no_such_operator(fmt::format("{} with heads of {}", shapes.op, width));
-    add(std::move(shapes));
-  };
-  add_layers(0, attention.layers - attention.windowed_layers);
-  add_layers(attention.window, attention.windowed_layers);
+void ModelShapes::add_prefill(const Model::Attention& attention) const {
+  Shapes shapes{
+      asked_ == "attention_backward" ? asked_ : "attention",
+      true,
+      attention.layers,
+      {{"heads", attention.heads}, {"kv_heads", attention.kv_heads}, {"head_dim", attention.head_dim}}};
+  if (attention.value_dim != attention.head_dim)
+    shapes.settings.emplace_back("value_dim", attention.value_dim);
+  if (attention.window > 0) shapes.settings.emplace_back("window", attention.window);
+  if (!attention.causal) shapes.settings.emplace_back("causal", 0);
+  if (const auto width = std::max(attention.head_dim, attention.value_dim); width > 256)
+    shapes.lacking = no_such_operator(fmt::format("{} with heads of {}", shapes.op, width));
+  add(std::move(shapes));
 }
 
-void ModelShapes::add_decode() const {
+void ModelShapes::add_decode(const Model::Attention& attention) const {
   constexpr std::int64_t usual_context = 4096;
-  const Model::Attention& attention = model_.attention;
   Shapes common{
       .calls = attention.layers,
       .settings = {{"heads", attention.heads}, {"context", std::min(model_.positions, usual_context)}},
@@ -42,19 +36,14 @@ void ModelShapes::add_decode() const {
   add(std::move(latent));
 
   const std::int64_t width = attention.value_dim;
-  const auto add_layers = [&](std::int64_t window, std::int64_t calls) {
-    Shapes paged = common;
-    paged.op = "paged_attention";
-    paged.used = attention.causal && !attention.latent;
-    paged.calls = calls;
-    paged.settings.insert(paged.settings.end(), {{"kv_heads", attention.kv_heads}, {"head_dim", width}});
-    if (window > 0) paged.settings.emplace_back("window", window);
-    if ((width != 64 && width != 128 && width != 256) || (paged.used && width != attention.head_dim))
-      paged.lacking = no_such_operator(fmt::format("paged_attention with heads of {}", attention.head_dim));
-    add(std::move(paged));
-  };
-  add_layers(0, attention.layers - attention.windowed_layers);
-  add_layers(attention.window, attention.windowed_layers);
+  Shapes paged = common;
+  paged.op = "paged_attention";
+  paged.used = attention.causal && !attention.latent;
+  paged.settings.insert(paged.settings.end(), {{"kv_heads", attention.kv_heads}, {"head_dim", width}});
+  if (attention.window > 0) paged.settings.emplace_back("window", attention.window);
+  if ((width != 64 && width != 128 && width != 256) || (paged.used && width != attention.head_dim))
+    paged.lacking = no_such_operator(fmt::format("paged_attention with heads of {}", attention.head_dim));
+  add(std::move(paged));
 }
 
 }  // namespace tb

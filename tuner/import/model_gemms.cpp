@@ -1,56 +1,43 @@
-// A model's matrix products. q, k and v are one, as are gate and up; those split n over the ranks, and the
-// projections after them split k.
+// A model's matrix products, and its experts.
 #include "tuner/import/model_shapes.hpp"
 
 namespace tb {
 
-std::vector<ModelShapes::Projection> ModelShapes::projections() const {
-  std::vector<Projection> all;
-  const auto project = [&](const std::string& name, GemmRow row, std::int64_t n, std::int64_t k,
-                           std::int64_t calls) -> Projection& {
-    row.n = n, row.k = k;
-    return all.emplace_back(Projection{name, std::move(row), calls});
+std::vector<Model::Mlp> ModelShapes::mlps() const {
+  std::vector<Model::Mlp> all = model_.mlps;
+  for (const Model::Experts& experts : model_.experts) {
+    if (experts.shared && !(experts.moe_takes_shared && asked_.empty()))
+      all.emplace_back(*experts.shared).layers = experts.layers;
+  }
+  return all;
+}
+
+std::vector<ModelShapes::Product> ModelShapes::products() const {
+  std::vector<Product> all;
+  const auto add_block = [&](const auto& block) {
+    for (Projection& each : fused(block.projections)) all.push_back({std::move(each), block.layers});
   };
-  const Model::Attention& attention = model_.attention;
-  const std::int64_t hidden = model_.hidden, heads = attention.heads, layers = attention.layers;
-  const GemmRow unquantized{.a_type = model_.dtype};
-  if (attention.latent) {  // the projections down are replicated, and those up split by heads
-    const auto [q_rank, kv_rank, rotary_dim] = *attention.latent;
-    const std::int64_t plain_dim = attention.head_dim - rotary_dim;
-    if (q_rank > 0) project("q_a", attention.in, q_rank, hidden, layers);
-    project(q_rank > 0 ? "q_b" : "q", attention.in, heads * attention.head_dim, q_rank > 0 ? q_rank : hidden,
-            layers);
-    project("kv_a", attention.in, kv_rank + rotary_dim, hidden, layers).has_own_input = false;
-    project("kv_b", attention.in, heads * (plain_dim + attention.value_dim), kv_rank, layers);
-    if (asked_.empty()) {  // mla_decode works on latent rows, so kv_b's halves go before it and after it
-      GemmRow each_head = unquantized;
-      each_head.batch = heads;
-      project("q_absorb", each_head, kv_rank, plain_dim, layers).only_in_decode = true;
-      project("v_absorb", each_head, attention.value_dim, kv_rank, layers).only_in_decode = true;
-    }
-  } else {
-    const std::int64_t query_heads = attention.gates_output ? 2 * heads : heads;
-    project(
-        "qkv", attention.in,
-        (query_heads + attention.kv_heads) * attention.head_dim + attention.kv_heads * attention.value_dim,
-        hidden, layers);
+  for (const Model::Attention& attention : model_.attentions) {
+    add_block(attention);
+    if (!attention.latent || !asked_.empty()) continue;
+    // mla_decode works on latent rows, so kv_b's halves go before it and after it.
+    const auto absorb = [&](const char* name, std::int64_t n, std::int64_t k) {
+      all.push_back({{name, {.n = n, .k = k, .batch = attention.heads, .a_type = model_.dtype}},
+                     attention.layers,
+                     true});
+    };
+    absorb("q_absorb", attention.latent->kv_rank, attention.head_dim - attention.latent->rotary_dim);
+    absorb("v_absorb", attention.value_dim, attention.latent->kv_rank);
   }
-  project("o", attention.out, hidden, heads * attention.value_dim, layers);
-  for (const auto& [prefix, width, calls, row] : model_.mlps) {
-    project(prefix + (model_.gated ? "gate_up" : "up"), row, model_.gated ? 2 * width : width, hidden, calls);
-    project(prefix + "down", row, hidden, width, calls);
-  }
-  project("router", model_.experts.router, model_.experts.count, hidden, model_.experts.layers)
-      .has_own_input = false;
-  project("lm_head", unquantized, model_.vocabulary, hidden, model_.vocabulary > 0 ? 1 : 0).has_own_input =
-      false;
-  std::erase_if(all, [](const Projection& each) { return each.calls == 0; });
+  for (const Model::Mlp& mlp : mlps()) add_block(mlp);
+  for (const Model::Experts& experts : model_.experts) add_block(experts);
+  if (model_.head) all.push_back({*model_.head, 1});
   return all;
 }
 
 void ModelShapes::add_gemms() const {
   const Definition* own = file_.query.definition.get();
-  for (Projection& each : projections()) {
+  for (Product& each : products()) {
     for (const std::int64_t tokens : tokens_) {
       if (each.only_in_decode && tokens > largest_batch) continue;
       each.row.m = tokens;
@@ -65,16 +52,24 @@ void ModelShapes::add_gemms() const {
 }
 
 void ModelShapes::add_moe() const {
-  const Model::Experts& experts = model_.experts;
-  if (asked_.empty() ? experts.layers == 0 : asked_ != "moe" || !is_known("inner")) return;
-  for (const std::int64_t tokens : tokens_) {
-    MoeRow row = experts.moe;
-    row.settings.insert(row.settings.begin(), {{"tokens", tokens},
-                                               {"hidden", model_.hidden},
-                                               {"inner", experts.width},
-                                               {"experts", experts.count},
-                                               {"top_k", experts.top_k}});
-    file_.shapes.add(moe_entry(row, labelled("moe", experts.layers > 0 ? experts.layers : model_.layers)));
+  if (!asked_.empty() && (asked_ != "moe" || !is_known("inner"))) return;
+  const auto add_layers = [&](const MoeRow& experts, std::int64_t calls) {
+    for (const std::int64_t tokens : tokens_) {
+      MoeRow row = experts;
+      row.settings.insert(row.settings.begin(), {"tokens", tokens});
+      file_.shapes.add(moe_entry(row, labelled("moe", calls)));
+    }
+  };
+  for (const Model::Experts& experts : model_.experts) {
+    if (experts.top_k > 0) add_layers(experts.moe, experts.layers);
+  }
+  if (asked_.empty() || !model_.experts.empty()) return;
+  for (const Model::Mlp& mlp : model_.mlps) {  // a dense model's MLP stands for one expert
+    MoeRow row{.settings = {{"hidden", model_.hidden}, {"inner", mlp.width}, {"experts", 1}, {"top_k", 1}},
+               .types = mlp.projections.back().row,
+               .function = mlp.function};
+    std::erase_if(row.types.options, [](const auto& option) { return option.first == "bias"; });
+    add_layers(row, mlp.layers);
   }
 }
 

@@ -27,32 +27,37 @@ Value input_scale(const GemmRow& row) {
 }  // namespace
 
 void ModelShapes::add_norms() const {
-  const Model::Attention& attention = model_.attention;
+  using Norm = Model::Attention::Norm;
   for (const std::string op : {"rmsnorm", "layernorm"}) {
     const auto add_norm = [&](const Settings& settings, std::int64_t calls, std::int64_t rows_a_token = 1) {
       add({op, model_.has_layernorm == (op == "layernorm"), calls, settings, {"tokens", rows_a_token}});
       add({op + "_backward", false, calls, settings, {"tokens", rows_a_token}});
     };
     add_norm({{"width", model_.hidden}}, 1);
-    add_norm({{"width", model_.hidden}, {"residual", 1}}, 2 * model_.layers);
+    add_norm({{"width", model_.hidden}, {"residual", 1}}, model_.blocks);
     if (!asked_.empty()) continue;
-    if (attention.latent) {
-      if (attention.latent->q_rank > 0) add_norm({{"width", attention.latent->q_rank}}, attention.layers);
-      add_norm({{"width", attention.latent->kv_rank}}, attention.layers);
-    } else if (attention.norms_heads) {
-      add_norm({{"width", attention.head_dim}}, attention.layers, attention.heads);
-      add_norm({{"width", attention.head_dim}}, attention.layers, attention.kv_heads);
+    for (const Model::Attention& attention : model_.attentions) {
+      if (attention.latent) {
+        if (attention.latent->q_rank > 0) add_norm({{"width", attention.latent->q_rank}}, attention.layers);
+        add_norm({{"width", attention.latent->kv_rank}}, attention.layers);
+      }
+      for (const std::int64_t heads : {attention.heads, attention.kv_heads}) {
+        if (attention.qk_norm == Norm::each_head)
+          add_norm({{"width", attention.head_dim}}, attention.layers, heads);
+        if (attention.qk_norm == Norm::all_heads)
+          add_norm({{"width", heads * attention.head_dim}}, attention.layers);
+      }
     }
   }
 }
 
-void ModelShapes::add_rope() const {
+void ModelShapes::add_rope(const Model::Attention& attention) const {
   constexpr std::int64_t longest_table = 1 << 18;  // Llama 4's ten million rows would take 5 GB
-  const Model::Rope& rope = model_.rope;
+  const Model::Attention::Rope& rope = attention.rope;
   Shapes shapes{"rope",
-                rope.layers > 0,
-                rope.layers > 0 ? rope.layers : model_.layers,
-                {{"heads", model_.attention.heads},
+                rope.used,
+                attention.layers,
+                {{"heads", attention.heads},
                  {"kv_heads", rope.kv_heads},
                  {"head_dim", rope.head_dim},
                  {"table_rows", std::min(model_.positions, longest_table)}}};
@@ -60,36 +65,40 @@ void ModelShapes::add_rope() const {
   if (rope.interleaved) shapes.settings.emplace_back("interleaved", 1);
   add(shapes);
   shapes.settings.emplace_back("cache", 1);
-  if (!model_.attention.latent) add(std::move(shapes));  // a latent cache is not the one that rope writes
+  if (!attention.latent) add(std::move(shapes));  // a latent cache is not the one that rope writes
 }
 
 void ModelShapes::add_activations() const {
   static const std::map<std::string, std::string> ours{
       {"silu", "silu"},          {"swish", "silu"},          {"gelu", "gelu"},
       {"gelu_new", "gelu_tanh"}, {"gelu_fast", "gelu_tanh"}, {"gelu_pytorch_tanh", "gelu_tanh"}};
-  const auto function = ours.find(model_.function);
-  const bool known = function != ours.end();
-  const auto add_width = [&](std::int64_t width, std::int64_t calls, bool used) {
+  const auto add_mlp = [&](const Model::Mlp& mlp, bool used) {
+    const auto function = ours.find(mlp.function);
+    const bool known = function != ours.end();
     for (const std::string op : {"activation", "activation_backward"}) {
       add({.op = op,
            .used = used && op == "activation",
-           .calls = calls,
-           .settings = {{"width", width},
-                        {"function", Value::word(known ? function->second : model_.function)},
-                        {"gated", model_.gated ? 1 : 0}},
-           .lacking = known ? "" : no_such_operator("the activation " + model_.function)});
+           .calls = mlp.layers,
+           .settings = {{"width", mlp.width},
+                        {"function", Value::word(known ? function->second : mlp.function)},
+                        {"gated", mlp.gated ? 1 : 0}},
+           .lacking = known ? "" : no_such_operator("the activation " + mlp.function)});
     }
   };
-  for (const Model::Mlp& mlp : model_.mlps) add_width(mlp.width, mlp.layers, true);
-  if (model_.mlps.empty()) add_width(model_.experts.width, model_.layers, false);
+  const std::vector<Model::Mlp> all = mlps();
+  for (const Model::Mlp& mlp : all) add_mlp(mlp, true);
+  for (const Model::Experts& experts : model_.experts) {
+    if (all.empty() && experts.top_k > 0)
+      add_mlp({experts.layers, experts.width, experts.moe.function, true}, false);
+  }
 }
 
 // Each projection's input as it wants it, or to fp8 for each token in a model where none wants it quantized.
 void ModelShapes::add_quantization() const {
-  const std::vector<Projection> all = projections();
+  const std::vector<Product> all = products();
   const bool used =
-      std::ranges::any_of(all, [](const Projection& each) { return quantized_input(each.row).has_value(); });
-  for (const Projection& each : all) {
+      std::ranges::any_of(all, [](const Product& each) { return quantized_input(each.row).has_value(); });
+  for (const Product& each : all) {
     const std::optional<Value> type = used ? quantized_input(each.row) : Value::word("fp8");
     if (!type || !each.has_own_input) continue;
     const Value scale = input_scale(each.row);
@@ -105,7 +114,7 @@ void ModelShapes::add_collectives() const {
   constexpr std::int64_t most_ranks = 8;
   const std::int64_t ranks = model_.ranks > 1 ? model_.ranks : most_ranks;
   const std::string lacking = ranks > most_ranks ? no_such_operator("a collective of over 8 ranks") : "";
-  const std::int64_t calls = 2 * model_.layers, share = std::max<std::int64_t>(1, model_.hidden / ranks);
+  const std::int64_t calls = model_.blocks, share = std::max<std::int64_t>(1, model_.hidden / ranks);
   add({"all_reduce", model_.ranks > 1, calls, {{"ranks", ranks}}, {"n", model_.hidden}, lacking});
   for (const char* half : {"reduce_scatter", "all_gather"})
     add({half, false, calls, {{"ranks", ranks}}, {"n", share}, lacking});

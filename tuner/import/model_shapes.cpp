@@ -12,18 +12,23 @@ ModelShapes::ModelShapes(Model model, const ShapeFile& file) : model_(std::move(
 }
 
 void ModelShapes::add_all() const {
+  if (model_.layers == 0) {
+    ShapeEntry entry = labelled("model", 1);
+    entry.unsupported = "no layer can be derived from this config";
+    return file_.shapes.add(std::move(entry));
+  }
   const Definition* own = file_.query.definition.get();
   const bool is_product = own != nullptr && is_known("m") && is_known("n") && is_known("k");
   const std::size_t before = file_.shapes.rows();
   if (asked_.empty() || asked_ == "gemm" || is_product) add_gemms();
-  add_prefill();
-  add_decode();
+  for (const Model::Attention& attention : model_.attentions) add_prefill(attention);
+  for (const Model::Attention& attention : model_.attentions) add_decode(attention);
   add_moe();
   add_norms();
-  add_rope();
+  for (const Model::Attention& attention : model_.attentions) add_rope(attention);
   add_activations();
   add_quantization();
-  add({"elementwise", false, 2 * model_.layers, {{"width", model_.hidden}}});
+  add({"elementwise", false, model_.blocks, {{"width", model_.hidden}}});
   add_collectives();
   if (own != nullptr && file_.shapes.rows() == before) add_by_dim_names(*own);
 }
@@ -60,14 +65,19 @@ std::optional<std::int64_t> ModelShapes::width_named(std::string_view dim, std::
   if (is({"m", "tokens", "rows"})) return tokens;
   if (is({"n", "hidden", "hidden_size", "columns", "cols", "width"}))
     return only_dim ? tokens * model_.hidden : model_.hidden;
-  if (is({"intermediate", "intermediate_size"}))
-    return model_.mlps.empty() ? model_.experts.width : model_.mlps.front().width;
-  if (is({"heads"})) return model_.attention.heads;
-  if (is({"kv_heads"})) return model_.attention.kv_heads;
-  if (is({"head_dim"})) return model_.attention.head_dim;
-  if (is({"experts"})) return model_.experts.count;
-  if (is({"top_k", "topk"})) return model_.experts.top_k;
-  if (is({"vocab", "vocab_size"}) && model_.vocabulary > 0) return model_.vocabulary;
+  const std::vector<Model::Mlp> all = mlps();
+  if (is({"intermediate", "intermediate_size"}) && !all.empty()) return all[0].width;
+  if (!model_.attentions.empty()) {
+    if (is({"heads"})) return model_.attentions[0].heads;
+    if (is({"kv_heads"})) return model_.attentions[0].kv_heads;
+    if (is({"head_dim"})) return model_.attentions[0].head_dim;
+  }
+  const Model::Experts experts =
+      model_.experts.empty() ? Model::Experts{.count = 1, .top_k = 1} : model_.experts[0];
+  if (is({"intermediate", "intermediate_size"}) && experts.width > 0) return experts.width;
+  if (is({"experts"})) return experts.count;
+  if (is({"top_k", "topk"}) && experts.top_k > 0) return experts.top_k;
+  if (is({"vocab", "vocab_size"}) && model_.head) return model_.head->row.n;
   return std::nullopt;
 }
 

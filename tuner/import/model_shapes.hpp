@@ -18,24 +18,22 @@ class ModelShapes {
   static constexpr std::int64_t largest_batch = 128;  // more tokens than this are a prefill
 
   // model_gemms.cpp
-  struct Projection {
-    std::string name;
-    GemmRow row;
+  struct Product : Projection {
     std::int64_t calls = 0;
-    bool has_own_input = true;
     bool only_in_decode = false;
   };
-  [[nodiscard]] std::vector<Projection> projections() const;
+  [[nodiscard]] std::vector<Model::Mlp> mlps() const;  // with the shared experts that moe does not take
+  [[nodiscard]] std::vector<Product> products() const;
   void add_gemms() const;
   void add_moe() const;
 
   // model_attention.cpp
-  void add_prefill() const;
-  void add_decode() const;
+  void add_prefill(const Model::Attention& attention) const;
+  void add_decode(const Model::Attention& attention) const;
 
   // model_rows.cpp
   void add_norms() const;
-  void add_rope() const;
+  void add_rope(const Model::Attention& attention) const;
   void add_activations() const;
   void add_quantization() const;
   void add_collectives() const;

@@ -13,6 +13,8 @@ struct MoeRow {
   GemmRow types;      // of an expert's projections, were they dense layers
   std::string function = "silu";
   std::string unsupported{};
+
+  bool operator==(const MoeRow&) const = default;
 };
 
 // Gives `entry` its op, settings and `unsupported`.

@@ -44,13 +44,15 @@ void read_shape_json(const Json& json, const ShapeFile& file);
 bool is_model_config(const Json& json);
 void read_model_config(const Json& json, const ShapeFile& file);
 // These return false, and add nothing, if the text is not of their kind.
-bool read_tunableop(std::string_view text, const ShapeFile& file);
-bool read_blas_log(std::string_view text, const ShapeFile& file);
+bool read_log(std::string_view text, const ShapeFile& file);
 bool read_shape_table(std::string_view text, const ShapeFile& file);
 
-// Lines count from 1. One that is over the limit is some other program's, and is passed over with a note.
-void for_each_line(std::string_view text, const ShapeFile& file,
-                   const std::function<void(std::string_view line, std::size_t number)>& visit);
+// The lines of a log. These give nothing for a line of another kind, and reject a damaged one.
+std::optional<ShapeEntry> read_tunableop_row(std::string_view line, const std::string& place);
+std::optional<ShapeEntry> read_blas_call(std::string_view line, const std::string& place);
+
+// For a file of none of these kinds. `lack` completes "it ...".
+[[noreturn]] void reject_kind(const ShapeFile& file, std::string_view lack);
 
 inline std::string no_such_operator(std::string_view what) {
   return "there is no operator for " + std::string(what);

@@ -81,8 +81,7 @@ void read_shape_json(const Json& json, const ShapeFile& file) {
   ShapeEntry defaults{.op = file.query.op};
   const Json* list = &json;
   if (root.is_object()) {
-    if (!root.find("shapes"))
-      root.refuse(R"(has no "shapes"; write a list of shapes, or {"op": ..., "shapes": [...]})");
+    if (!root.find("shapes")) reject_kind(file, R"(has no "shapes", as in {"op": ..., "shapes": [...]})");
     root.allow({"op", "shapes"});
     if (const auto op = root.find("op")) defaults.op = trim(op->text());
     list = &root.at("shapes").json();

@@ -34,6 +34,24 @@ bool looks_like_json(std::string_view text) {
   return text.starts_with('{') && (next.starts_with('"') || next.starts_with('}') || next.starts_with('/'));
 }
 
+// Tunebook's own files are strict JSON, and a model's config is whatever Python writes and reads.
+Json parse_shapes_or_model(std::string_view text, const std::string& name) {
+  try {
+    return parse_json(text, name);
+  } catch (const Error&) {
+    Json json = parse_json(text, name, JsonDialect::python);
+    if (!is_model_config(json)) throw;
+    return json;
+  }
+}
+
+// A model's folder stands for its config.
+std::string file_in(const std::string& name) {
+  std::error_code ignored;
+  const fs::path config = fs::path(name) / "config.json";
+  return fs::exists(config, ignored) ? config.string() : name;
+}
+
 std::string load(const std::string& name, ShapeCollector& shapes) {
   std::error_code ignored;
   if (fs::path(name).has_parent_path() || (fs::exists(name, ignored) && !fs::is_directory(name, ignored))) {
@@ -62,6 +80,7 @@ void ShapeCollector::expect(double rows, std::string_view place) const {
 
 void ShapeCollector::add(ShapeEntry entry) {
   if (++rows_ > max_shape_rows) reject("{}: more than the limit of {} rows", entry.place, max_shape_rows);
+  if (!entry.note.empty()) note(std::exchange(entry.note, {}));
   const auto [found, is_new] = positions_.try_emplace(identity_of(entry), list_.entries.size());
   if (is_new) {
     expect(static_cast<double>(positions_.size()), entry.place);
@@ -79,31 +98,24 @@ void ShapeCollector::note(std::string text) {
 
 std::string ShapeFile::place(std::size_t line) const { return fmt::format("{}: line {}", name, line); }
 
-void for_each_line(std::string_view text, const ShapeFile& file,
-                   const std::function<void(std::string_view, std::size_t)>& visit) {
-  for (std::size_t number = 1; !text.empty(); ++number) {
-    const std::string_view line = take_line(text);
-    if (line.size() <= max_line_bytes) {
-      visit(line, number);
-    } else {
-      file.shapes.note(fmt::format("{}: lines over {} KiB are not read", file.name, max_line_bytes >> 10));
-    }
-  }
+void reject_kind(const ShapeFile& file, std::string_view lack) {
+  reject(
+      "{}: {}; shapes are read from uncompressed JSON lists of shapes, models' configs and folders, CSV "
+      "tables, "
+      "logs of TunableOp, hipBLASLt and rocBLAS, and databases",
+      file.name, lack);
 }
 
 bool read_shape_text(std::string_view text, const ShapeFile& file) {
   text = without_byte_order_mark(text, file.name);
   if (trim(text).empty()) reject("{}: is empty", file.name);
   if (!looks_like_json(text)) {
-    if (read_tunableop(text, file) || read_blas_log(text, file) || read_shape_table(text, file)) return false;
-    if (!lower_case(file.name).ends_with(".json")) {
-      reject(
-          "{}: has no CSV header with m, n and k, no TunableOp rows, and no hipBLASLt or rocBLAS calls, and "
-          "is not JSON",
-          file.name);
-    }
+    if (text.starts_with("\x1f\x8b")) reject_kind(file, "is compressed");
+    if (read_log(text, file) || read_shape_table(text, file)) return false;
+    if (!lower_case(file.name).ends_with(".json"))
+      reject_kind(file, "has no CSV header with m, n and k, and no logged calls");
   }
-  const Json json = parse_json(text, file.name);
+  const Json json = parse_shapes_or_model(text, file.name);
   if (is_t1(json))
     reject("{}: is a T1 search space, not shapes; name it as a variant's \"space\"", file.name);
   const bool is_model = is_model_config(json);
@@ -144,8 +156,10 @@ ShapeList read_shapes(const ShapeQuery& query) {
   }
   ShapeCollector shapes;
   bool has_model = false;
-  for (const std::string& name : query.files)
+  for (const std::string& given : query.files) {
+    const std::string name = file_in(given);
     has_model |= read_shape_text(load(name, shapes), {name, query, shapes});
+  }
   if (shapes.rows() == 0 && !query.files.empty()) reject("{}: no shapes are listed", join_words(query.files));
   if (!has_model && (query.tp || !query.tokens.empty())) {
     shapes.note("--tp and --tokens change nothing here: they apply to a model's config.json");

@@ -24,6 +24,7 @@ struct ShapeEntry {
     std::int64_t to = 0;
   };
   std::optional<Range> range;
+  std::string note{};  // how it differs from the row that it was read from
 };
 
 struct ShapeQuery {

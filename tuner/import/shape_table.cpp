@@ -78,7 +78,8 @@ class TableReader {
     read_rows([&](const ShapeEntry& entry) {
       MoeRow row;
       for (const auto& [name, at] : sizes) {
-        if (at) row.settings.emplace_back(name, size(at));
+        // AITER writes -1 for a size that does not apply, and moe then says why it cannot run the row.
+        if (at) row.settings.emplace_back(name, cell(at) == "-1" ? -1 : size(at));
       }
       read_aiter_moe(row, place_,
                      [&](std::string_view name) { return std::string(cell(table_.column({name}))); });

@@ -56,38 +56,19 @@ GemmRow read_row(std::string_view operation, std::string_view sizes, const std::
   return row;
 }
 
-bool is_operation(std::string_view cell) {
-  return cell.find(marker) != std::string_view::npos && cell.find("gemm") < cell.find(marker);
-}
-
-bool is_sizes(std::string_view cell) {
-  return cell.size() > 3 && cell.find_first_not_of("nt") == 2 && cell[2] == '_' && cell[3] >= '0' &&
-         cell[3] <= '9';
-}
-
 }  // namespace
 
-bool read_tunableop(std::string_view text, const ShapeFile& file) {
-  bool found = false;
-  std::size_t damaged_line = 0;
-  for_each_line(text, file, [&](std::string_view line, std::size_t number) {
-    if (line.find('_') == std::string_view::npos) return;
-    const std::string lower = lower_case(line);
-    const auto cells = split(lower, ",;|\t \"");
-    if (cells[0].starts_with('#')) return;
-    const auto operation = std::ranges::find_if(cells, is_operation);
-    const auto sizes = std::ranges::find_if(cells, is_sizes);
-    if (operation == cells.end() && sizes != cells.end() && damaged_line == 0) damaged_line = number;
-    if (operation == cells.end() || (operation != cells.begin() && sizes == cells.end())) return;
-    const std::string place = file.place(number);
-    file.shapes.add(
-        gemm_entry(read_row(*operation, sizes != cells.end() ? *sizes : "", place), {.place = place}));
-    found = true;
+std::optional<ShapeEntry> read_tunableop_row(std::string_view line, const std::string& place) {
+  const std::string lower = lower_case(line);
+  const auto cells = split(lower, ",;|\t \"");
+  const auto operation = std::ranges::find_if(cells, [](std::string_view cell) {
+    return cell.find(marker) != std::string_view::npos && cell.find("gemm") < cell.find(marker);
   });
-  if (found && damaged_line > 0) {
-    reject("{}: has sizes, but no operation such as GemmTunableOp_Half_TN", file.place(damaged_line));
-  }
-  return found;
+  const auto sizes = std::ranges::find_if(cells, [](std::string_view cell) {
+    return cell.find_first_not_of("nt") == 2 && cell[2] == '_' && cell.find_first_of("0123456789") == 3;
+  });
+  if (operation == cells.end() || (operation != cells.begin() && sizes == cells.end())) return std::nullopt;
+  return gemm_entry(read_row(*operation, sizes != cells.end() ? *sizes : "", place), {.place = place});
 }
 
 }  // namespace tb

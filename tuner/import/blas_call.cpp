@@ -1,4 +1,4 @@
-// The logs of hipBLASLt and rocBLAS, among an application's other output. Both forms become the same
+// A call in the log of hipBLASLt or rocBLAS. Both forms become the same
 // fields, in BLAS's column-major terms:
 //
 //   hipblaslt-bench -m 1280 -n 1 -k 5120 --transA T --transB N --a_type bf16_r ...
@@ -8,7 +8,6 @@
 #include <map>
 
 #include "spaces/support/error.hpp"
-#include "spaces/support/limits.hpp"
 #include "spaces/support/text.hpp"
 #include "tuner/import/gemm_row.hpp"
 #include "tuner/import/readers.hpp"
@@ -21,7 +20,10 @@ class Call {
   Call(std::string place, std::string_view default_type)
       : place_(std::move(place)), default_type_(default_type) {}
 
-  void set(std::string_view name, std::string_view value) { fields_[lower_case(name)] = value; }
+  void set(std::string_view name, std::string_view value) {
+    if (name == "m" && fields_.contains(name)) reject("{}: holds parts of two calls", place_);
+    fields_[lower_case(name)] = value;
+  }
 
   [[nodiscard]] std::string_view get(std::initializer_list<const char*> names,
                                      std::string_view fallback = "") const {
@@ -31,16 +33,12 @@ class Call {
     return fallback;
   }
 
-  [[nodiscard]] std::string function() const {
-    return lower_case(get({"f", "function", "rocblas_function"}));
-  }
-  [[nodiscard]] bool is_call() const {
-    return !function().empty() || !get({"m", "sizem", "n", "sizen"}).empty();
-  }
-
-  [[nodiscard]] ShapeEntry entry() const {
+  [[nodiscard]] std::optional<ShapeEntry> entry() const {
+    const std::string name = lower_case(get({"f", "function", "rocblas_function"}));
+    if (name.empty() && get({"m", "sizem", "n", "sizen"}).empty()) return std::nullopt;
+    if (!get({"api_method"}).empty() && get({"d_type", "r", "precision"}).empty())
+      reject("{}: is cut off before its types", place_);
     ShapeEntry entry{.calls = read_calls(get({"call_count"}, "1"), place_), .place = place_};
-    const std::string name = function();
     if (name.empty() || name.find("gemm") != std::string::npos || name.find("matmul") != std::string::npos) {
       return gemm_entry(gemm_row(name), std::move(entry));
     }
@@ -77,6 +75,7 @@ class Call {
     row.a_type = get({"a_type"}, type);
     row.b_type = get({"b_type"}, row.a_type);
     row.out_type = get({"d_type", "c_type"}, get({"r", "precision"}).empty() ? row.a_type : type);
+    if (get({"compute_type"}).find("xf32") != std::string_view::npos) row.a_type = row.b_type = "tf32";
     read_scales(row);
     read_epilogue(row);
     row.swap_from_blas(read_transpose(get({"transa", "transposea"}, "N"), "transA", place_),
@@ -126,17 +125,14 @@ class Call {
   std::map<std::string, std::string, std::less<>> fields_;
 };
 
-std::optional<Call> read_command(std::string_view line, const std::string& place) {
-  const auto words = split(line, " \t=\"'\\\n");
+std::optional<ShapeEntry> read_command(std::string_view line, const std::string& place) {
+  const auto words = split(line, " \t=\"'\\\r\n");
   const auto program = std::ranges::find_if(words, [](std::string_view word) {
     if (word.ends_with(".exe")) word.remove_suffix(4);
     return word.ends_with("hipblaslt-bench") || word.ends_with("rocblas-bench");
   });
   if (program == words.end()) return std::nullopt;
   Call call(place, program->find("rocblas-bench") == std::string_view::npos ? "f16" : "f32");
-  const bool counted =
-      program == words.begin() + 1 && words[0].find_first_not_of("0123456789") == std::string_view::npos;
-  if (counted) call.set("call_count", words[0]);  // from `sort | uniq -c`
   const auto is_flag = [](std::string_view word) {
     return word.size() > 1 && word[0] == '-' &&
            (word[1] == '-' || std::isalpha(static_cast<unsigned char>(word[1])) != 0);
@@ -146,22 +142,19 @@ std::optional<Call> read_command(std::string_view line, const std::string& place
     const bool has_value = word + 1 != words.end() && !is_flag(word[1]);
     call.set(word->substr(word->starts_with("--") ? 2 : 1), has_value ? word[1] : "true");
   }
-  return call;
+  return call.entry();
 }
 
-std::optional<Call> read_yaml(const std::string& record, const std::string& place) {
-  const bool is_rocblas = record.find("rocblas_function") != std::string::npos;
-  const bool has_sizes = record.find(" M:") != std::string::npos && record.find(" K:") != std::string::npos;
-  const bool is_matmul =
-      record.find("function") != std::string::npos && record.find("matmul") != std::string::npos;
-  const std::size_t brace = record.find('{');
-  if ((!is_rocblas && !is_matmul && !has_sizes) ||
-      (brace == std::string::npos && !trim(record).starts_with("- "))) {
-    return std::nullopt;
-  }
-  Call call(place, is_rocblas ? "f32" : "f16");
+std::optional<ShapeEntry> read_yaml(std::string_view record, const std::string& place) {
+  const auto has = [&](std::string_view text) { return record.find(text) != std::string_view::npos; };
+  if (!has("rocblas_function") && !has("function: matmul") && !has("transA")) return std::nullopt;
+  const std::size_t start = has("{") ? record.find('{') : record.find("- ");
+  if (start == std::string_view::npos) return std::nullopt;
+  Call call(place, has("rocblas_function") ? "f32" : "f16");
+  std::string text(record.substr(start));
+  std::ranges::replace(text, '\r', '\n');
   try {
-    const YAML::Node parsed = YAML::Load(record.substr(brace == std::string::npos ? 0 : brace));
+    const YAML::Node parsed = YAML::Load(text);
     const YAML::Node fields = parsed.IsSequence() && parsed.size() > 0 ? parsed[0] : parsed;
     if (!fields.IsMap()) return std::nullopt;
     for (const auto& field : fields) {
@@ -171,43 +164,13 @@ std::optional<Call> read_yaml(const std::string& record, const std::string& plac
   } catch (const YAML::Exception& error) {
     reject("{}: is not valid YAML: {}", place, quote(error.msg));
   }
-  return call;
-}
-
-// A command goes on after a backslash, and a YAML item on the lines that are indented further.
-bool continues(std::string_view record, std::string_view line) {
-  if (record.size() + line.size() > max_line_bytes) return false;
-  if (trim(record).ends_with('\\')) return true;
-  return trim(record).starts_with("- ") && !trim(record).ends_with('}') && !trim(line).starts_with("- ") &&
-         line.find_first_not_of(" \t") > record.find('-');
+  return call.entry();
 }
 
 }  // namespace
 
-bool read_blas_log(std::string_view text, const ShapeFile& file) {
-  bool found = false;
-  std::string record;
-  std::size_t first_line = 0;
-  const auto finish_record = [&] {
-    const bool is_command = record.find("-bench") != std::string::npos;
-    if (trim(record).starts_with('#') || (!is_command && record.find(':') == std::string::npos)) return;
-    const std::string place = file.place(first_line);
-    const auto call = is_command ? read_command(record, place) : read_yaml(record, place);
-    if (!call || !call->is_call()) return;
-    file.shapes.add(call->entry());
-    found = true;
-  };
-  for_each_line(text, file, [&](std::string_view line, std::size_t number) {
-    if (continues(record, line)) {
-      record.append("\n").append(line);
-      return;
-    }
-    finish_record();
-    record = line;
-    first_line = number;
-  });
-  finish_record();
-  return found;
+std::optional<ShapeEntry> read_blas_call(std::string_view line, const std::string& place) {
+  return line.find("-bench") != std::string_view::npos ? read_command(line, place) : read_yaml(line, place);
 }
 
 }  // namespace tb
