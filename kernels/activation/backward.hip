@@ -7,7 +7,7 @@ using namespace tb::rows;
 using T = DTYPE;
 
 extern "C" __global__ void __launch_bounds__(THREADS)
-    activation_backward(const T* dy, const T* x, T* dx, i64 tokens, i64 width, i64 ldy, i64 ldx, i64 lddx) {
+    activation_backward(TB_PARAMETERS(activation_backward)) {
   await_predecessor();
   const Span span = Span::of_team(tokens, width, TILE);
   const Input<T> dys{span.in(dy, ldy), span}, gates{span.in(x, ldx), span};

@@ -6,9 +6,7 @@ using namespace tb;
 using namespace tb::rows;
 using T = DTYPE;
 
-extern "C" __global__ void __launch_bounds__(THREADS)
-    activation_forward(const T* x, Out* y, const OutScale* given_scale, OutScale* scale, i64 tokens,
-                       i64 width, i64 ldx, i64 ldy) {
+extern "C" __global__ void __launch_bounds__(THREADS) activation_forward(TB_PARAMETERS(activation_forward)) {
   await_predecessor();
   const Span span = output_span(tokens, width);
   const Input<T> gates{span.in(x, ldx), span};

@@ -8,14 +8,8 @@ namespace tb::activation {
 enum class Function { silu, gelu, gelu_tanh };
 inline constexpr Function function = Function::FUNCTION;
 
-TB_DEVICE float sigmoid(float x) { return fast_reciprocal(1.0F + fast_exp2(-log2_e * x)); }
-
-// The tanh form is x * sigmoid(x * (linear + cubic * x^2)).
-inline constexpr float linear = 1.59576912F;
-inline constexpr float cubic = 0.044715F * linear;
-
 TB_DEVICE float value_at(float x) {
-  if constexpr (function == Function::gelu_tanh) return x * sigmoid(x * (linear + cubic * x * x));
+  if constexpr (function == Function::gelu_tanh) return gelu_tanh(x);
   return function == Function::gelu ? gelu(x) : silu(x);
 }
 
@@ -27,8 +21,8 @@ TB_DEVICE float slope_at(float x) {
     return below + x * peak * fast_exp2(-0.5F * log2_e * x * x);
   }
   constexpr bool is_silu = function == Function::silu;
-  const float s = sigmoid(is_silu ? x : x * (linear + cubic * x * x));
-  return s + x * s * (1.0F - s) * (is_silu ? 1.0F : linear + 3 * cubic * x * x);
+  const float s = sigmoid(is_silu ? x : x * (gelu_linear + gelu_cubic * x * x));
+  return s + x * s * (1.0F - s) * (is_silu ? 1.0F : gelu_linear + 3 * gelu_cubic * x * x);
 }
 
 }  // namespace tb::activation

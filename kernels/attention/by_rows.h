@@ -73,13 +73,13 @@ TB_DEVICE void attend_by_rows(const Problem& p) {
     query.add(1, p.q.row(token, head));
     Softmax softmax;
     for_met_tokens(span, [&](int key) {
-      const float score = query.dot(p.k.row(key, kv_head)) * (p.scale * log2_e);
-      const float keep = softmax.raise(score), weight = fast_exp2(score - softmax.base());
-      softmax.sum += weight;
+      const float score = p.scoring()(query.dot(p.k.row(key, kv_head)));
+      const float keep = softmax.raise(score), weight = softmax.add(score);
       output.add(weight, p.v.row(key, kv_head), keep);
     });
     output.store(p.o.row(token, head), softmax.normalizer());
-    if (p.lse != nullptr && threadIdx.x % team == 0) p.lse[p.lse_index(token, head)] = softmax.log_sum_exp();
+    float* const lse = const_cast<float*>(p.lse);  // the backward pass reads it, and its test data writes it
+    if (lse != nullptr && threadIdx.x % team == 0) lse[p.lse_index(token, head)] = softmax.log_sum_exp();
   });
 }
 

@@ -12,7 +12,7 @@ struct Pair {
 };
 
 TB_DEVICE Pair pair_of(const Problem& p, float product, int token, int head, const Element* value) {
-  const float weight = fast_exp2((product * p.scale - p.lse[p.lse_index(token, head)]) * log2_e);
+  const float weight = fast_exp2(p.scoring()(product) - p.lse[p.lse_index(token, head)] * log2_e);
   const Element *d_o = p.d_o.row(token, head), *o = p.o.row(token, head);
   return {weight, weight * sum_over(p.values, [&](int, int column) {
                     return to_float(d_o[column]) * (to_float(value[column]) - to_float(o[column]));
@@ -47,10 +47,10 @@ TB_DEVICE void differentiate_by_rows(const Problem& p) {
 
 }  // namespace
 
-extern "C" __global__ void attention_by_rows(ATTENTION_PARAMETERS) {
+extern "C" __global__ void attention_by_rows(TB_PARAMETERS(attention_by_rows)) {
   if constexpr (BACKWARD) {
-    differentiate_by_rows({ATTENTION_ARGUMENTS});
+    differentiate_by_rows({TB_ARGUMENTS});
   } else {
-    attend_by_rows({ATTENTION_ARGUMENTS});
+    attend_by_rows({TB_ARGUMENTS});
   }
 }

@@ -37,7 +37,8 @@ struct Sums {
   static TB_DEVICE void for_each(Visit visit) {
     TB_UNROLL for (int strip = 0; strip < STRIPS; ++strip) {
       TB_UNROLL for (int square = 0; square < Width / 16; ++square) {
-        TB_UNROLL for (int e = 0; e < Unit::count; ++e) visit(strip, square, e);
+        TB_UNROLL for (int e = 0; e < Unit::count; ++e)
+          visit(strip, square, e);
       }
     }
   }
@@ -67,8 +68,8 @@ class OwnRows {
   TB_DEVICE explicit OwnRows(const Rows& rows) : rows_(rows) {
     if constexpr (HOLD) {
       TB_UNROLL for (int strip = 0; strip < STRIPS; ++strip) {
-        TB_UNROLL for (int slice = 0; slice < Width / depth; ++slice) held_[strip][slice] =
-            read(strip, slice);
+        TB_UNROLL for (int slice = 0; slice < Width / depth; ++slice)
+          held_[strip][slice] = read(strip, slice);
       }
     }
   }
@@ -134,7 +135,8 @@ class Transposed {
 
   TB_DEVICE void fetch(const Rows& rows) {
     for_mine([&](int i, int four, int chunk) {
-      TB_UNROLL for (int r = 0; r < 4; ++r) mine_[i][r] = rows.load<Chunk>(4 * four + r, chunk * chunk_bytes);
+      TB_UNROLL for (int r = 0; r < 4; ++r)
+        mine_[i][r] = rows.load<Chunk>(4 * four + r, chunk * chunk_bytes);
     });
   }
   TB_DEVICE void publish(Chunk* tile) const {
@@ -144,7 +146,7 @@ class Transposed {
       TB_UNROLL for (int column = 0; column < 8; ++column) {
         Vector<u32, 2> words{};
         TB_UNROLL for (int r = 0; r < 4; ++r)
-            pack_element<2>(words, r, packed_element<2>(mine_[i][r], column));
+          pack_element<2>(words, r, packed_element<2>(mine_[i][r], column));
         reinterpret_cast<Vector<u32, 2>*>(tile + (8 * chunk + column) * Layout::pitch)[place] = words;
       }
     });
@@ -224,8 +226,8 @@ template <int Width>
 TB_DEVICE void add_weighted(Sums<Width>& sums, const Sums<STEP>& weights, const Chunk* transposed) {
   TB_UNROLL for (int slice = 0; slice < STEP / depth; ++slice) {
     Operand mine[STRIPS];
-    TB_UNROLL for (int strip = 0; strip < STRIPS; ++strip) mine[strip] =
-        operand_of(weights.at[strip] + slice * depth / 16);
+    TB_UNROLL for (int strip = 0; strip < STRIPS; ++strip)
+      mine[strip] = operand_of(weights.at[strip] + slice * depth / 16);
     TB_UNROLL for (int square = 0; square < Width / 16; square += 2) {
       Operand other[2];
       read_operands<typename Transposed<Width>::Layout>(other, transposed, 16 * square, slice);
@@ -260,8 +262,8 @@ TB_DEVICE void store_rows(const Sums<Width>& sums, int wave_row, int count, RowA
     struct alignas(Unit::run * sizeof(T)) Together {
       T at[Unit::run];
     } together;
-    TB_UNROLL for (int i = 0; i < Unit::run; ++i) together.at[i] =
-        from_float<T>(sums.at[strip][square][e + i]);
+    TB_UNROLL for (int i = 0; i < Unit::run; ++i)
+      together.at[i] = from_float<T>(sums.at[strip][square][e + i]);
     *reinterpret_cast<Together*>(to) = together;
   });
 }

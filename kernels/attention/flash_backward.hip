@@ -86,7 +86,7 @@ TB_DEVICE void walk(const Gradients& p, const Tile& tile, Chunk* shared) {
       mask(weights, span, wave_row, row);
       weights.for_each([&](int strip, int square, int e) {
         Unit::Sums& sums = weights.at[strip][square];
-        sums[e] = fast_exp2(sums[e] * (p.scale * log2_e) - terms(strip, square, e).lse);
+        sums[e] = fast_exp2(p.scoring()(sums[e]) - terms(strip, square, e).lse);
       });
       if constexpr (Walk::by_weights) add_weighted(d_values, weights, valued_turned_tile);
       if constexpr (Walk::by_d_scores) {
@@ -121,16 +121,20 @@ TB_DEVICE void run_block(const Gradients& p) {
 
 }  // namespace
 
-extern "C" __global__ void attention_query_terms(GRADIENT_PARAMETERS) {
-  find_query_terms({GRADIENT_ARGUMENTS});
+extern "C" __global__ void attention_query_terms(TB_PARAMETERS(attention_query_terms)) {
+  find_query_terms({TB_ARGUMENTS});
 }
 
-extern "C" __global__ void __launch_bounds__(block_threads) attention_for_keys(GRADIENT_PARAMETERS) {
-  run_block<Own::keys>({GRADIENT_ARGUMENTS});
+extern "C" __global__ void __launch_bounds__(block_threads)
+    attention_for_keys(TB_PARAMETERS(attention_for_keys)) {
+  run_block<Own::keys>({TB_ARGUMENTS});
 }
 
-extern "C" __global__ void __launch_bounds__(block_threads) attention_for_queries(GRADIENT_PARAMETERS) {
-  run_block<Own::queries>({GRADIENT_ARGUMENTS});
+extern "C" __global__ void __launch_bounds__(block_threads)
+    attention_for_queries(TB_PARAMETERS(attention_for_queries)) {
+  run_block<Own::queries>({TB_ARGUMENTS});
 }
 
-extern "C" __global__ void attention_add_splits(GRADIENT_PARAMETERS) { add_splits({GRADIENT_ARGUMENTS}); }
+extern "C" __global__ void attention_add_splits(TB_PARAMETERS(attention_add_splits)) {
+  add_splits({TB_ARGUMENTS});
+}

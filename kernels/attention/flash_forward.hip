@@ -10,7 +10,7 @@ namespace {
 using Softmaxes = Softmax[STRIPS][lane_rows];
 
 // Turns scores into weights, and shrinks the sums so far to match.
-TB_DEVICE void weigh(Sums<STEP>& scores, Softmaxes& rows, Sums<VALUE_DIM>& output, float scale) {
+TB_DEVICE void weigh(Sums<STEP>& scores, Softmaxes& rows, Sums<VALUE_DIM>& output, Scoring scoring) {
   float peaks[STRIPS][lane_rows], factors[STRIPS][lane_rows];
   scores.for_each([&](int strip, int square, int e) {
     float& peak = peaks[strip][half_of(e)];
@@ -19,15 +19,12 @@ TB_DEVICE void weigh(Sums<STEP>& scores, Softmaxes& rows, Sums<VALUE_DIM>& outpu
   });
   TB_UNROLL for (int i = 0; i < STRIPS * lane_rows; ++i) {
     float peak = peaks[i / lane_rows][i % lane_rows];
-    TB_UNROLL for (int mate = first_row_mate; mate <= last_row_mate; mate *= 2) peak =
-        greater(peak, shuffle_xor(peak, mate));
-    factors[i / lane_rows][i % lane_rows] = rows[i / lane_rows][i % lane_rows].raise(peak * scale);
+    TB_UNROLL for (int mate = first_row_mate; mate <= last_row_mate; mate *= 2)
+      peak = greater(peak, shuffle_xor(peak, mate));
+    factors[i / lane_rows][i % lane_rows] = rows[i / lane_rows][i % lane_rows].raise(scoring(peak));
   }
   scores.for_each([&](int strip, int square, int e) {
-    Softmax& row = rows[strip][half_of(e)];
-    const float weight = fast_exp2(scores.at[strip][square][e] * scale - row.base());
-    scores.at[strip][square][e] = weight;
-    row.sum += weight;
+    scores.at[strip][square][e] = rows[strip][half_of(e)].add(scoring(scores.at[strip][square][e]));
   });
   output.for_each(
       [&](int strip, int square, int e) { output.at[strip][square][e] *= factors[strip][half_of(e)]; });
@@ -60,14 +57,14 @@ TB_DEVICE void attend(const Problem& p, const Tile& tile) {
     if (!meets_any(span, wave_row, key)) continue;
     Sums<STEP> scores = scores_of(queries, key_tile);
     mask(scores, span, wave_row, key);
-    weigh(scores, rows, output, p.scale * log2_e);
+    weigh(scores, rows, output, p.scoring());
     add_weighted(output, scores, value_tile);
   }
 
   TB_UNROLL for (int i = 0; i < STRIPS * lane_rows; ++i) {
     Softmax& softmax = rows[i / lane_rows][i % lane_rows];
-    TB_UNROLL for (int mate = first_row_mate; mate <= last_row_mate; mate *= 2) softmax.sum +=
-        shuffle_xor(softmax.sum, mate);
+    TB_UNROLL for (int mate = first_row_mate; mate <= last_row_mate; mate *= 2)
+      softmax.sum += shuffle_xor(softmax.sum, mate);
     const int row = wave_row + lane_row(i / lane_rows, i % lane_rows);
     if (LSE && row < span.own.count && lane_column(0, 0) == 0)
       p.lse[p.lse_index(span.own.start + row, head)] = softmax.log_sum_exp();
@@ -80,7 +77,7 @@ TB_DEVICE void attend(const Problem& p, const Tile& tile) {
 
 }  // namespace
 
-extern "C" __global__ void __launch_bounds__(block_threads) attention_flash(ATTENTION_PARAMETERS) {
-  const Problem p{ATTENTION_ARGUMENTS};
+extern "C" __global__ void __launch_bounds__(block_threads) attention_flash(TB_PARAMETERS(attention_flash)) {
+  const Problem p{TB_ARGUMENTS};
   for_my_tiles(p, Own::queries, tile_rows, p.group(), false, [&](const Tile& tile) { attend(p, tile); });
 }

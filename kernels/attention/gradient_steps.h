@@ -19,7 +19,8 @@ TB_DEVICE void find_query_terms(const Gradients& p) {
           to_float(Element{packed_element<2>(output, i)}) * to_float(Element{packed_element<2>(gradient, i)});
     }
   }
-  TB_UNROLL for (int mask = 4; mask > 0; mask /= 2) delta += shuffle_xor(delta, mask);
+  TB_UNROLL for (int mask = 4; mask > 0; mask /= 2)
+    delta += shuffle_xor(delta, mask);
   if (token >= p.tokens || threadIdx.x % 8 != 0) return;
   const i64 index = p.lse_index(token, head);
   p.terms[index] = {p.lse[index] == minus_infinity() ? 0 : p.lse[index] * log2_e, delta};
@@ -35,7 +36,8 @@ TB_DEVICE void add_splits(const Gradients& p) {
   float sum[4] = {};
   for (int split = 0; split < p.splits; ++split) {
     const auto part = *reinterpret_cast<const Vector<float, 4>*>(p.partial(split, key, kv_head) + column);
-    TB_UNROLL for (int i = 0; i < 4; ++i) sum[i] += part[i];
+    TB_UNROLL for (int i = 0; i < 4; ++i)
+      sum[i] += part[i];
   }
   Element* to =
       column < HEAD_DIM ? p.dk.row(key, kv_head) + column : p.dv.row(key, kv_head) + column - HEAD_DIM;

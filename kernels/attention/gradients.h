@@ -8,9 +8,6 @@
 
 #include "schedule.h"
 
-#define GRADIENT_PARAMETERS ATTENTION_PARAMETERS, QueryTerms *terms, float *partials, int splits, int paired
-#define GRADIENT_ARGUMENTS {ATTENTION_ARGUMENTS}, terms, partials, splits, paired != 0
-
 namespace tb::attention {
 
 struct alignas(8) QueryTerms {
@@ -28,11 +25,10 @@ struct Walk {
   static constexpr bool by_weights = What == Sum::dv || What == Sum::dk_and_dv;
 };
 
+// `splits` blocks share the heads of a group. If they are several, each leaves its sums in `partials`, which
+// is [splits, keys, kv_heads, HEAD_DIM + VALUE_DIM].
 struct Gradients : Problem {
-  QueryTerms* terms;  // laid out as lse
-  float* partials;    // [splits, keys, kv_heads, HEAD_DIM + VALUE_DIM], if splits > 1
-  int splits;         // blocks that share the heads of a group
-  bool paired;
+  QueryTerms* terms = static_cast<QueryTerms*>(Arguments::terms);  // laid out as lse
 
   TB_DEVICE int parts(Own side) const { return side == Own::keys ? splits * (1 + APART) : group(); }
 

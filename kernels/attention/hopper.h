@@ -4,15 +4,15 @@
 // rows for weighted sums, whose weights come straight from registers.
 #pragma once
 
+#include "primitives/hopper/ring.h"
 #include "primitives/hopper/tma.h"
 #include "primitives/hopper/wgmma.h"
 #include "schedule.h"
 
-#define TENSOR_MAP const __grid_constant__ TensorMap
-
 namespace tb::attention {
 
-using hopper::Barrier, hopper::Four, hopper::SharedAddress, hopper::SharedOperand, hopper::TensorMap;
+using hopper::Barrier, hopper::Four, hopper::pin, hopper::SharedAddress, hopper::SharedOperand,
+    hopper::TensorMap;
 
 inline constexpr int tile_rows = 128, own_warps = 8, block_threads = 384;
 inline constexpr int slab_columns = 64, slab_row_bytes = 128;
@@ -47,37 +47,20 @@ struct SharedTile {
   }
 };
 
-// The barriers of `Stages` buffers that the loader fills and the other warps use, in the same order.
+// One of a block's rings, whose barriers lie 128 bytes apart.
 template <int Stages>
-class Queue {
- public:
-  TB_DEVICE explicit Queue(int number) : barriers_(hopper::dynamic_shared() + number * 128) {
-    if (threadIdx.x >= Stages) return;
-    Barrier{barriers_ + 16 * threadIdx.x}.init(1);
-    Barrier{barriers_ + 16 * threadIdx.x + 8}.init(own_warps);
-    hopper::publish_barriers();
+struct Queue : hopper::BarrierRing {
+  TB_DEVICE explicit Queue(int number) : BarrierRing(hopper::dynamic_shared() + number * 128, Stages) {
+    init(1, own_warps);
   }
 
-  TB_DEVICE u32 stage() const { return count_ % Stages; }
-  TB_DEVICE Barrier full() const { return {barriers_ + 16 * stage()}; }
-
-  TB_DEVICE void wait_until_empty() const { empty().wait((count_ / Stages & 1) ^ 1); }
-  TB_DEVICE void advance() { ++count_; }
-
-  TB_DEVICE void wait_until_full() const { full().wait(count_ / Stages & 1); }
   // Within a straight run of code the assembler moves a wait for wgmma up, above the arithmetic that it
   // should hide. Waiting again for a buffer that is full ends the run.
   TB_DEVICE void end_straight_code() const { wait_until_full(); }
   TB_DEVICE void release() {
-    empty().arrive_if(hopper::lane_index() == 0);
+    BarrierRing::release(stage());
     advance();
   }
-
- private:
-  TB_DEVICE Barrier empty() const { return {barriers_ + 16 * stage() + 8}; }
-
-  SharedAddress barriers_;
-  u32 count_ = 0;
 };
 
 // With TURNS the warpgroups issue their products alternately, so that one has the tensor cores while the
@@ -101,18 +84,6 @@ class Turns {
   int warpgroup_;
 };
 
-// hopper::pin, by index: the compiler does not always unroll its range, which sends the array to memory.
-template <class T, int Count>
-TB_DEVICE void pin(T (&registers)[Count]) {
-  TB_UNROLL for (int i = 0; i < Count; ++i) {
-    if constexpr (is_same<T, f32>) {
-      asm volatile("" : "+f"(registers[i])::"memory");
-    } else {
-      asm volatile("" : "+r"(registers[i])::"memory");
-    }
-  }
-}
-
 // Starts scores = (this warpgroup's rows of own) * other^T.
 template <int Step, int Width>
 TB_DEVICE void start_scores(float (&scores)[Step / 2], SharedTile<tile_rows, Width> own, int warpgroup,
@@ -130,7 +101,8 @@ TB_DEVICE void start_scores(float (&scores)[Step / 2], SharedTile<tile_rows, Wid
 // Sums of one product, rounded, are in the very layout of the next one's left operand.
 template <int Count>
 TB_DEVICE void round_weights(u32 (&weights)[Count], const float (&scores)[2 * Count]) {
-  TB_UNROLL for (int i = 0; i < Count; ++i) weights[i] = pack_pair<Element>(scores[2 * i], scores[2 * i + 1]);
+  TB_UNROLL for (int i = 0; i < Count; ++i)
+    weights[i] = pack_pair<Element>(scores[2 * i], scores[2 * i + 1]);
 }
 
 // wgmma with the left operand in registers and the right one transposed.

@@ -54,13 +54,13 @@ TB_DEVICE void load(const Gradients& p, const Tile& tile, const Maps& maps, Buff
     _Pragma("unroll 1") for (int row = begin; row < end; row += step) {
       QueryTerms terms[ceil_div(step, 32)];
       if constexpr (Side == Own::keys) {
-        TB_UNROLL for (int i = 0; i < step / 32; ++i) terms[i] =
-            p.terms_of(span.other, row + 32 * i + lane, head);
+        TB_UNROLL for (int i = 0; i < step / 32; ++i)
+          terms[i] = p.terms_of(span.other, row + 32 * i + lane, head);
       }
       buffers.other.wait_until_empty();
       if constexpr (Side == Own::keys) {
         TB_UNROLL for (int i = 0; i < step / 32; ++i)
-            hopper::shared_at<QueryTerms>(buffers.terms(32 * i + lane)) = terms[i];
+          hopper::shared_at<QueryTerms>(buffers.terms(32 * i + lane)) = terms[i];
       }
       __syncwarp();
       if (hopper::elect_one()) {
@@ -99,11 +99,11 @@ TB_DEVICE void walk(const Gradients& p, const Tile& tile, Buffers<Side>& buffers
   const Run heads = p.heads_of(Side, tile);
   const int warp_row = span.first + 16 * warp;
   const int begin = span.begin(span.first), end = begin + span.steps(tile_rows, step) * step;
-  const float scale = p.scale * log2_e;
+  const Scoring to_score = p.scoring();
   QueryTerms own_terms[2];
   if constexpr (Side == Own::queries) {
-    TB_UNROLL for (int half = 0; half < 2; ++half) own_terms[half] =
-        p.terms_of(span.own, warp_row + lane_row(half), heads.start);
+    TB_UNROLL for (int half = 0; half < 2; ++half)
+      own_terms[half] = p.terms_of(span.own, warp_row + lane_row(half), heads.start);
   }
   const auto terms = [&](int e) {
     if constexpr (Side == Own::queries) return own_terms[half_of(e)];
@@ -128,12 +128,14 @@ TB_DEVICE void walk(const Gradients& p, const Tile& tile, Buffers<Side>& buffers
     turns.pass();
     wait_for<by_d_scores>(scores);
     mask(scores, span, warp_row, row);
-    TB_UNROLL for (int e = 0; e < step / 2; ++e) scores[e] = fast_exp2(scores[e] * scale - terms(e).lse);
+    TB_UNROLL for (int e = 0; e < step / 2; ++e)
+      scores[e] = fast_exp2(to_score(scores[e]) - terms(e).lse);
     if constexpr (by_d_scores) {
       pin(scores);
       buffers.other.end_straight_code();
       wait_for<0>(d_scores);
-      TB_UNROLL for (int e = 0; e < step / 2; ++e) d_scores[e] = scores[e] * (d_scores[e] - terms(e).delta);
+      TB_UNROLL for (int e = 0; e < step / 2; ++e)
+        d_scores[e] = scores[e] * (d_scores[e] - terms(e).delta);
       round_weights(d_weights, d_scores);
     }
     if (left == 1) buffers.own.release();
@@ -176,20 +178,20 @@ TB_DEVICE void run_block(const Gradients& p, const Maps& maps) {
 
 }  // namespace
 
-extern "C" __global__ void attention_query_terms(GRADIENT_PARAMETERS) {
-  find_query_terms({GRADIENT_ARGUMENTS});
+extern "C" __global__ void attention_query_terms(TB_PARAMETERS(attention_query_terms)) {
+  find_query_terms({TB_ARGUMENTS});
 }
 
 extern "C" __global__ void __launch_bounds__(block_threads, 1)
-    attention_for_keys(TENSOR_MAP k_map, TENSOR_MAP v_map, TENSOR_MAP q_map, TENSOR_MAP d_o_map,
-                       GRADIENT_PARAMETERS) {
-  run_block<Own::keys>({GRADIENT_ARGUMENTS}, {k_map, v_map, q_map, d_o_map});
+    attention_for_keys(TB_PARAMETERS(attention_for_keys)) {
+  run_block<Own::keys>({TB_ARGUMENTS}, {own_k_map, own_v_map, q_map, d_o_map});
 }
 
 extern "C" __global__ void __launch_bounds__(block_threads, 1)
-    attention_for_queries(TENSOR_MAP q_map, TENSOR_MAP d_o_map, TENSOR_MAP k_map, TENSOR_MAP v_map,
-                          GRADIENT_PARAMETERS) {
-  run_block<Own::queries>({GRADIENT_ARGUMENTS}, {q_map, d_o_map, k_map, v_map});
+    attention_for_queries(TB_PARAMETERS(attention_for_queries)) {
+  run_block<Own::queries>({TB_ARGUMENTS}, {own_q_map, own_d_o_map, k_map, v_map});
 }
 
-extern "C" __global__ void attention_add_splits(GRADIENT_PARAMETERS) { add_splits({GRADIENT_ARGUMENTS}); }
+extern "C" __global__ void attention_add_splits(TB_PARAMETERS(attention_add_splits)) {
+  add_splits({TB_ARGUMENTS});
+}

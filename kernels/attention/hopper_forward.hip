@@ -24,33 +24,29 @@ struct Buffers {
 
 template <int Stages, class Shared>
 TB_DEVICE void load(Queue<Stages>& queue, Shared tile, const TensorMap& map, int token, int head) {
-  queue.wait_until_empty();
-  queue.full().arrive_expecting(Shared::bytes);
-  tile.load(map, token, head, queue.full());
+  tile.load(map, token, head, queue.claim(Shared::bytes));
   queue.advance();
 }
 
 // Turns scores into weights, and gives the factors by which the sums so far shrink.
-TB_DEVICE void weigh(float (&scores)[STEP / 2], Softmax (&rows)[2], float (&factors)[2], float scale) {
+TB_DEVICE void weigh(float (&scores)[STEP / 2], Softmax (&rows)[2], float (&factors)[2], Scoring scoring) {
   float peaks[4] = {scores[0], scores[1], scores[2], scores[3]};
-  TB_UNROLL for (int e = 4; e < STEP / 2; ++e) peaks[e % 4] = greater(peaks[e % 4], scores[e]);
+  TB_UNROLL for (int e = 4; e < STEP / 2; ++e)
+    peaks[e % 4] = greater(peaks[e % 4], scores[e]);
   TB_UNROLL for (int half = 0; half < 2; ++half) {
     float peak = greater(peaks[2 * half], peaks[2 * half + 1]);
     peak = greater(peak, __shfl_xor_sync(~0U, peak, 1));
     peak = greater(peak, __shfl_xor_sync(~0U, peak, 2));
-    factors[half] = rows[half].raise(peak * scale);
+    factors[half] = rows[half].raise(scoring(peak));
   }
-  const float bases[2] = {rows[0].base(), rows[1].base()};
-  TB_UNROLL for (int e = 0; e < STEP / 2; ++e) {
-    scores[e] = fast_exp2(scores[e] * scale - bases[half_of(e)]);
-    rows[half_of(e)].sum += scores[e];
-  }
+  TB_UNROLL for (int e = 0; e < STEP / 2; ++e)
+    scores[e] = rows[half_of(e)].add(scoring(scores[e]));
 }
 
 TB_DEVICE void attend(const Problem& p, const Tile& tile, Buffers& buffers, const Turns& turns, int warp) {
   const Span& span = tile.span;
   const int steps = span.steps(tile_rows, STEP), warp_row = span.first + 16 * warp;
-  const float scale = p.scale * log2_e;
+  const Scoring scoring = p.scoring();
   float output[VALUE_DIM / 2] = {}, factors[2];
   Softmax rows[2];
   if (steps > 0) {
@@ -64,7 +60,7 @@ TB_DEVICE void attend(const Problem& p, const Tile& tile, Buffers& buffers, cons
     buffers.k.release();
     if (steps == 1) buffers.q.release();
     mask(scores, span, warp_row, key);
-    weigh(scores, rows, factors, scale);
+    weigh(scores, rows, factors, scoring);
     round_weights(weights, scores);
     _Pragma("unroll 1") for (int left = steps - 1; left > 0; --left) {
       key += STEP;
@@ -72,7 +68,8 @@ TB_DEVICE void attend(const Problem& p, const Tile& tile, Buffers& buffers, cons
       turns.take();
       start_scores(scores, buffers.queries(), warp / 4, buffers.keys());
       if constexpr (LATE_SHRINK) {
-        TB_UNROLL for (int e = 0; e < VALUE_DIM / 2; ++e) output[e] *= factors[half_of(e)];
+        TB_UNROLL for (int e = 0; e < VALUE_DIM / 2; ++e)
+          output[e] *= factors[half_of(e)];
       }
       buffers.v.wait_until_full();
       start_weighted_sum(output, weights, buffers.values());
@@ -81,18 +78,20 @@ TB_DEVICE void attend(const Problem& p, const Tile& tile, Buffers& buffers, cons
       buffers.k.release();
       if (left == 1) buffers.q.release();
       mask(scores, span, warp_row, key);
-      weigh(scores, rows, factors, scale);
+      weigh(scores, rows, factors, scoring);
       pin(scores);
       buffers.v.end_straight_code();
       wait_for<0>(output);
       buffers.v.release();
       round_weights(weights, scores);
       if constexpr (!LATE_SHRINK) {
-        TB_UNROLL for (int e = 0; e < VALUE_DIM / 2; ++e) output[e] *= factors[half_of(e)];
+        TB_UNROLL for (int e = 0; e < VALUE_DIM / 2; ++e)
+          output[e] *= factors[half_of(e)];
       }
     }
     if constexpr (LATE_SHRINK) {
-      TB_UNROLL for (int e = 0; e < VALUE_DIM / 2; ++e) output[e] *= factors[half_of(e)];
+      TB_UNROLL for (int e = 0; e < VALUE_DIM / 2; ++e)
+        output[e] *= factors[half_of(e)];
     }
     buffers.v.wait_until_full();
     if (key + STEP > span.other.count) buffers.values().clear_from(span.other.count - key);
@@ -116,8 +115,8 @@ TB_DEVICE void attend(const Problem& p, const Tile& tile, Buffers& buffers, cons
 }  // namespace
 
 extern "C" __global__ void __launch_bounds__(block_threads, 1)
-    attention_hopper(TENSOR_MAP q_map, TENSOR_MAP k_map, TENSOR_MAP v_map, ATTENTION_PARAMETERS, int paired) {
-  const Problem p{ATTENTION_ARGUMENTS};
+    attention_hopper(TB_PARAMETERS(attention_hopper)) {
+  const Problem p{TB_ARGUMENTS};
   Buffers buffers;
   __syncthreads();
   const int warp = hopper::warp_index();

@@ -4,34 +4,9 @@
 // the output and for dq; keys meet queries, for dk and dv. A Span describes both alike.
 #pragma once
 
-#include "primitives/activations.h"
+#include "primitives/softmax.h"
 #include "primitives/vectors.h"
-
-#define ATTENTION_STRIDES(name) tb::i64 name##_token_stride, tb::i64 name##_head_stride
-#define ATTENTION_HEADS(name) {name, name##_token_stride, name##_head_stride}
-
-// The definition's `args`, and the Problem that they make.
-// clang-format off
-#define ATTENTION_SHARED_PARAMETERS                                                                         \
-  Element *q, Element *k, Element *v, Element *o, float *lse, tb::i32 *q_starts, tb::i32 *k_starts,         \
-  float scale, tb::i64 tokens, tb::i64 keys, tb::i64 heads, tb::i64 kv_heads, tb::i64 head_dim,             \
-  tb::i64 values, tb::i64 sequences, tb::i64 window,                                                        \
-  ATTENTION_STRIDES(q), ATTENTION_STRIDES(k), ATTENTION_STRIDES(v), ATTENTION_STRIDES(o)
-#define ATTENTION_SHARED_ARGUMENTS                                                                          \
-  ATTENTION_HEADS(q), ATTENTION_HEADS(k), ATTENTION_HEADS(v), ATTENTION_HEADS(o), lse, q_starts, k_starts,  \
-  scale, int(tokens), int(keys), int(heads), int(kv_heads), int(head_dim), int(values), int(sequences),     \
-  int(window)
-#if BACKWARD
-#define ATTENTION_PARAMETERS                                                                                \
-  ATTENTION_SHARED_PARAMETERS, Element *d_o, Element *dq, Element *dk, Element *dv,                         \
-  ATTENTION_STRIDES(d_o), ATTENTION_STRIDES(dq), ATTENTION_STRIDES(dk), ATTENTION_STRIDES(dv)
-#define ATTENTION_ARGUMENTS                                                                                 \
-  ATTENTION_SHARED_ARGUMENTS, ATTENTION_HEADS(d_o), ATTENTION_HEADS(dq), ATTENTION_HEADS(dk), ATTENTION_HEADS(dv)
-#else
-#define ATTENTION_PARAMETERS ATTENTION_SHARED_PARAMETERS
-#define ATTENTION_ARGUMENTS ATTENTION_SHARED_ARGUMENTS
-#endif
-// clang-format on
+#include "tunebook/arguments.h"
 
 namespace tb::attention {
 
@@ -40,15 +15,6 @@ using Element = DTYPE;
 enum class Own : u8 { queries, keys };
 
 TB_DEVICE int larger(int a, int b) { return a < b ? b : a; }
-TB_DEVICE float minus_infinity() { return bit_cast<float>(0xff800000U); }
-
-TB_DEVICE float greater(float a, float b) {
-#if TUNEBOOK_CUDA
-  return fmaxf(a, b);
-#else
-  return __builtin_fmaxf(a, b);
-#endif
-}
 
 // A tensor [tokens, heads, width].
 struct Heads {
@@ -82,14 +48,25 @@ struct Span {
   }
 };
 
-struct Problem {
-  Heads q, k, v, o;
-  float* lse;
-  i32 *q_starts, *k_starts;
-  float scale;
-  int tokens, keys, heads, kv_heads, head_dim, values, sequences, window;
-  Heads d_o, dq, dk, dv;
+// Each tensor of heads hides the argument of its name.
+#define ATTENTION_HEADS(name) \
+  Heads name { const_cast<Element*>(Arguments::name), name##_token_stride, name##_head_stride }
 
+struct Problem : Arguments {
+  ATTENTION_HEADS(q);
+  ATTENTION_HEADS(k);
+  ATTENTION_HEADS(v);
+  ATTENTION_HEADS(o);
+#if BACKWARD
+  ATTENTION_HEADS(d_o);
+  ATTENTION_HEADS(dq);
+  ATTENTION_HEADS(dk);
+  ATTENTION_HEADS(dv);
+#else
+  Heads d_o{}, dq{}, dk{}, dv{};
+#endif
+
+  TB_DEVICE Scoring scoring() const { return Scoring::with_scale(scale); }
   TB_DEVICE int group() const { return heads / kv_heads; }
   TB_DEVICE int rows(Own side) const { return side == Own::keys ? keys : tokens; }
   TB_DEVICE i64 lse_index(int token, int head) const { return i64{head} * tokens + token; }
@@ -142,34 +119,6 @@ struct Problem {
   TB_DEVICE Run run(Own side, int sequence) const {
     const int first = start(side, sequence);
     return {first, larger(start(side, sequence + 1) - first, 0)};
-  }
-};
-
-// A row's running softmax, in base 2.
-struct Softmax {
-  float peak = minus_infinity();
-  float sum = 0;
-
-  // What to subtract from scores; finite even while every score so far is masked.
-  TB_DEVICE float base() const { return peak == minus_infinity() ? 0 : peak; }
-
-  // Gives the factor by which earlier sums shrink.
-  TB_DEVICE float raise(float score) {
-    const float before = peak;
-    peak = greater(peak, score);
-    const float factor = fast_exp2(before - base());
-    sum *= factor;
-    return factor;
-  }
-
-  TB_DEVICE float normalizer() const { return sum == 0 ? 0 : fast_reciprocal(sum); }
-
-  TB_DEVICE float log_sum_exp() const {
-#if TUNEBOOK_HIP
-    return (peak + __builtin_amdgcn_logf(sum)) / log2_e;
-#else
-    return (peak + log2f(sum)) / log2_e;
-#endif
   }
 };
 

@@ -23,8 +23,8 @@ TB_DEVICE void spoil(const Heads& tensor, int token, int heads, int width) {
 
 }  // namespace
 
-extern "C" __global__ void attention_pack_sequences(ATTENTION_PARAMETERS) {
-  const Problem p{ATTENTION_ARGUMENTS};
+extern "C" __global__ void attention_pack_sequences(TB_PARAMETERS(attention_pack_sequences)) {
+  const Problem p{TB_ARGUMENTS};
   const int index = static_cast<int>(blockIdx.x * blockDim.x + threadIdx.x);
   if (index <= p.sequences) {
     q_starts[index] = ragged_start(index, p.sequences, p.tokens);
@@ -41,5 +41,7 @@ extern "C" __global__ void attention_pack_sequences(ATTENTION_PARAMETERS) {
 }
 
 #if BACKWARD
-extern "C" __global__ void attention_outputs(ATTENTION_PARAMETERS) { attend_by_rows({ATTENTION_ARGUMENTS}); }
+extern "C" __global__ void attention_outputs(TB_PARAMETERS(attention_outputs)) {
+  attend_by_rows({TB_ARGUMENTS});
+}
 #endif

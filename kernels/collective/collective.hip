@@ -9,6 +9,7 @@
 //   two shots:  stage | meet | add up the own shard, in staging | meet | gather the shards
 #include "primitives/group.h"
 #include "primitives/vectors.h"
+#include "tunebook/arguments.h"
 
 using namespace tb;
 using T = DTYPE;
@@ -24,7 +25,8 @@ TB_DEVICE bool is_whole(const T* at, i64 left) {
 TB_DEVICE Chunk read_piece(const T* from, i64 left) {
   if (is_whole(from, left)) return *reinterpret_cast<const Chunk*>(from);
   Chunk chunk{};
-  TB_UNROLL for (int i = 0; i < piece; ++i) pack_element<2>(chunk, i, i < left ? from[i].bits : 0);
+  TB_UNROLL for (int i = 0; i < piece; ++i)
+    pack_element<2>(chunk, i, i < left ? from[i].bits : 0);
   return chunk;
 }
 
@@ -56,9 +58,10 @@ struct Collective {
     Chunk* staging = group.staging<Chunk>(group.own->rank);
     for (i64 p = first; p < pieces; p += step) {
       Chunk chunks[shards];
-      TB_UNROLL for (int s = 0; s < shards; ++s) chunks[s] =
-          read_piece(x + s * shard + p * piece, left(s, p));
-      TB_UNROLL for (int s = 0; s < shards; ++s) staging[s * pieces + p] = chunks[s];
+      TB_UNROLL for (int s = 0; s < shards; ++s)
+        chunks[s] = read_piece(x + s * shard + p * piece, left(s, p));
+      TB_UNROLL for (int s = 0; s < shards; ++s)
+        staging[s * pieces + p] = chunks[s];
     }
   }
 
@@ -66,11 +69,12 @@ struct Collective {
   template <class ShardOf, class Use>
   TB_DEVICE void read_all(const ShardOf& shard_of, const Use& use) const {
     const Chunk* from[RANKS];
-    TB_UNROLL for (int rank = 0; rank < RANKS; ++rank) from[rank] =
-        group.staging<Chunk>(rank) + shard_of(rank) * pieces;
+    TB_UNROLL for (int rank = 0; rank < RANKS; ++rank)
+      from[rank] = group.staging<Chunk>(rank) + shard_of(rank) * pieces;
     for (i64 p = first; p < pieces; p += step) {
       Chunk chunks[RANKS];
-      TB_UNROLL for (int rank = 0; rank < RANKS; ++rank) chunks[rank] = from[rank][p];
+      TB_UNROLL for (int rank = 0; rank < RANKS; ++rank)
+        chunks[rank] = from[rank][p];
       use(p, chunks);
     }
   }
@@ -86,8 +90,8 @@ struct Collective {
                  sums[index % piece] = index < piece ? term : sums[index % piece] + term;
                }
                Chunk total;
-               TB_UNROLL for (int i = 0; i < piece / 2; ++i) total[i] =
-                   pack_pair<T>(sums[2 * i], sums[2 * i + 1]);
+               TB_UNROLL for (int i = 0; i < piece / 2; ++i)
+                 total[i] = pack_pair<T>(sums[2 * i], sums[2 * i + 1]);
                if constexpr (SHOTS == 2) {
                  staged[p] = total;
                } else {
@@ -100,7 +104,7 @@ struct Collective {
     read_all([](int rank) { return SHOTS == 2 ? rank : 0; },
              [&](i64 p, const Chunk(&chunks)[RANKS]) {
                TB_UNROLL for (int s = 0; s < RANKS; ++s)
-                   write_piece(y + s * shard + p * piece, left(s, p), chunks[s]);
+                 write_piece(y + s * shard + p * piece, left(s, p), chunks[s]);
              });
   }
 
@@ -111,25 +115,29 @@ struct Collective {
   }
 };
 
-#define COLLECTIVE_PARAMETERS const T *x, T *y, Exchange *rank_group, i64 n
-
-#if PLAIN
-extern "C" __global__ void collective_stage(COLLECTIVE_PARAMETERS) {
-  Collective{x, y, n, {rank_group, rank_group->calls[0] + 1}}.stage();
+// The group in its next call, or with `ahead` 0 in the one that was counted last. `rank_group` is an address.
+TB_DEVICE Group<RANKS> group_at(i64 rank_group, int counter, u32 ahead = 1) {
+  Exchange* const own = reinterpret_cast<Exchange*>(rank_group);
+  return {own, own->calls[counter] + ahead};
 }
 
-extern "C" __global__ void collective_meet(Exchange* rank_group) {
-  const Group<RANKS> group{rank_group, rank_group->calls[0] + 1};
+#if PLAIN
+extern "C" __global__ void collective_stage(TB_PARAMETERS(collective_stage)) {
+  Collective{x, y, n, group_at(rank_group, 0)}.stage();
+}
+
+extern "C" __global__ void collective_meet(TB_PARAMETERS(collective_meet)) {
+  const Group<RANKS> group = group_at(rank_group, 0);
   group.meet<1>(0);
   group.count_call();
 }
 
-extern "C" __global__ void collective_finish(COLLECTIVE_PARAMETERS) {
-  Collective{x, y, n, {rank_group, rank_group->calls[0]}}.finish();
+extern "C" __global__ void collective_finish(TB_PARAMETERS(collective_finish)) {
+  Collective{x, y, n, group_at(rank_group, 0, 0)}.finish();
 }
 #else
-extern "C" __global__ void __launch_bounds__(THREADS) collective(COLLECTIVE_PARAMETERS) {
-  const Collective call{x, y, n, {rank_group, rank_group->calls[blockIdx.x] + 1}};
+extern "C" __global__ void __launch_bounds__(THREADS) collective(TB_PARAMETERS(collective)) {
+  const Collective call{x, y, n, group_at(rank_group, blockIdx.x)};
   call.stage();
   call.group.meet<THREADS>(0);
   if (threadIdx.x == 0) call.group.count_call();

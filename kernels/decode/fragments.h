@@ -30,8 +30,8 @@ TB_DEVICE int tile_row(int own_row) { return Product::row(lane_index(), 2 * own_
 
 template <class Join>
 TB_DEVICE float across_row(float value, Join join) {
-  TB_UNROLL for (int mask = first_sharer; mask <= last_sharer; mask *= 2) value =
-      join(value, shuffle_xor(value, mask));
+  TB_UNROLL for (int mask = first_sharer; mask <= last_sharer; mask *= 2)
+    value = join(value, shuffle_xor(value, mask));
   return value;
 }
 

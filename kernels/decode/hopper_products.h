@@ -14,7 +14,7 @@
 
 namespace tb::decode {
 
-using hopper::Four, hopper::SharedAddress, hopper::SharedOperand;
+using hopper::Four, hopper::pin, hopper::SharedAddress, hopper::SharedOperand;
 
 inline constexpr bool widens = is_fp8<Stored>;
 using Factor = Select<widens, f16, T>;
@@ -40,11 +40,6 @@ TB_DEVICE SharedAddress in_tile(SharedAddress tile, int key, int byte) {
   return tile + byte / SLAB_BYTES * slab_bytes + hopper::swizzled<SLAB_BYTES>(key, byte % SLAB_BYTES);
 }
 
-// By index: the compiler does not always unroll the range of hopper::pin.
-TB_DEVICE void pin(Sums& sums) {
-  TB_UNROLL for (int e = 0; e < lane_sums; ++e) asm volatile("" : "+f"(sums[e])::"memory");
-}
-
 // Bytes `Low` and `High` of a word of fp8.
 template <int Low, int High>
 TB_DEVICE u32 widened(u32 word) {
@@ -65,11 +60,12 @@ TB_DEVICE void add_widened(Sums& sums, auto load, SharedOperand<false> right, bo
     left[slice] = Transposed
                       ? Four<u32>{widened<0, 2>(a), widened<1, 3>(a), widened<0, 2>(b), widened<1, 3>(b)}
                       : Four<u32>{widened<0, 1>(a), widened<0, 1>(b), widened<2, 3>(a), widened<2, 3>(b)};
-    TB_UNROLL for (int i = 0; i < 4; ++i) asm volatile("" : "+r"(left[slice].at[i])::"memory");
+    TB_UNROLL for (int i = 0; i < 4; ++i)
+      asm volatile("" : "+r"(left[slice].at[i])::"memory");
   }
   hopper::wgmma_begin();
   TB_UNROLL for (int slice = 0; slice < 4; ++slice)
-      hopper::wgmma<f16>(sums, left[slice], right.at(0, slice), add || slice > 0);
+    hopper::wgmma<f16>(sums, left[slice], right.at(0, slice), add || slice > 0);
   hopper::wgmma_commit();
   hopper::wgmma_wait<1>();
 }
@@ -116,7 +112,8 @@ TB_DEVICE void store_weights(SharedAddress to, const Sums& weights) {
 
 TB_DEVICE void add_values(Sums (&sums)[value_dim / 64], SharedAddress values, SharedAddress weights) {
   const SharedOperand<false> right(weights);
-  TB_UNROLL for (int slab = 0; slab < value_dim / 64; ++slab) pin(sums[slab]);
+  TB_UNROLL for (int slab = 0; slab < value_dim / 64; ++slab)
+    pin(sums[slab]);
   if constexpr (!widens) hopper::wgmma_begin();
   TB_UNROLL for (int slab = 0; slab < value_dim / 64; ++slab) {
     if constexpr (widens) {
@@ -139,7 +136,8 @@ TB_DEVICE void add_values(Sums (&sums)[value_dim / 64], SharedAddress values, Sh
   }
   if constexpr (!widens) hopper::wgmma_commit();
   hopper::wgmma_wait<0>();
-  TB_UNROLL for (int slab = 0; slab < value_dim / 64; ++slab) pin(sums[slab]);
+  TB_UNROLL for (int slab = 0; slab < value_dim / 64; ++slab)
+    pin(sums[slab]);
 }
 
 }  // namespace tb::decode

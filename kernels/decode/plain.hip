@@ -4,30 +4,27 @@
 using namespace tb;
 using namespace tb::decode;
 
-extern "C" __global__ void decode_plain(DECODE_PARAMETERS) {
-  const Problem p{DECODE_ARGUMENTS};
+extern "C" __global__ void decode_plain(TB_PARAMETERS(decode_plain)) {
+  const Problem p{TB_ARGUMENTS};
   const i64 index = static_cast<i64>(blockIdx.x) * blockDim.x + threadIdx.x;
   const i64 head = index % heads, token = index / heads, sequence = token / query_tokens;
   if (sequence >= batch) return;
-  const i64 kv_head = head / (heads / kv_heads);
+  const i64 kv_head = head / (heads / p.kv_heads);
   const T* query = q + token * q_token_stride + head * q_head_stride;
 
-  float sums[value_dim] = {}, largest = no_score, total = 0;
+  float sums[value_dim] = {};
+  Softmax softmax;
   const int length = p.length(lengths[sequence]), end_key = p.end_key(length, token % query_tokens);
   for (int key = p.first_key(length, token % query_tokens); key < end_key; ++key) {
     const int page = p.page(p.table_entry(sequence, key));
     const Stored *key_row = p.k.at(page, p.slot(key), kv_head),
                  *value_row = p.v.at(page, p.slot(key), kv_head);
-    float score = 0;
-    for (int i = 0; i < key_dim; ++i) score += to_float(query[i]) * to_float(key_row[i]);
-    score *= p.score_factor();
-    const float before = largest;
-    if (score > largest) largest = score;
-    const float decay = fast_exp2(before - largest), weight = fast_exp2(score - largest);
-    total = total * decay + weight;
+    float product = 0;
+    for (int i = 0; i < key_dim; ++i) product += to_float(query[i]) * to_float(key_row[i]);
+    const float score = p.scoring()(product), decay = softmax.raise(score), weight = softmax.add(score);
     for (int i = 0; i < value_dim; ++i) sums[i] = sums[i] * decay + weight * to_float(value_row[i]);
   }
-  const float factor = p.value_factor() * inverse_or_zero(total);
+  const float factor = p.value_factor() * softmax.normalizer();
   for (int i = 0; i < value_dim; ++i)
     out[token * out_token_stride + head * out_head_stride + i] = from_float<T>(sums[i] * factor);
 }

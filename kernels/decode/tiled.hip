@@ -76,31 +76,30 @@ TB_DEVICE void write_scores(float* scores, const Chunk* queries, const Chunk* ke
 // A wave's columns of the block's rows.
 struct Attention {
   Product::Sums sums[wave_tiles] = {};
-  Weights weights[lane_rows];            // `total` is this lane's share
+  Softmax rows[lane_rows];               // `sum` is this lane's share
   int begin[lane_rows], end[lane_rows];  // of the keys that a row sees, from this step's first
 
-  TB_DEVICE void add(const float* scores, float factor, const Chunk* values) {
+  TB_DEVICE void add(const float* scores, Scoring scoring, const Chunk* values) {
     constexpr int steps = KEYS / step_k;
     float own[steps][operand_words][2], largest[lane_rows];
-    TB_UNROLL for (int row = 0; row < lane_rows; ++row) largest[row] = weights[row].largest;
+    TB_UNROLL for (int row = 0; row < lane_rows; ++row)
+      largest[row] = rows[row].peak;
     TB_UNROLL for (int i = 0; i < steps * operand_words * 2; ++i) {
       const int step = i / 2 / operand_words, word = i / 2 % operand_words, row = own_row_of_word(word);
       const int key = step * step_k + k_of_word(word) + i % 2;
       const float* first_part = scores + tile_row(row) * score_pitch + key;
       float score = *first_part;
-      TB_UNROLL for (int part = 1; part < depth_parts; ++part) score += first_part[part * side * score_pitch];
-      own[step][word][i % 2] =
-          key >= begin[row] && key < end[row] ? score * factor : bit_cast<float>(0xff800000);
-      largest[row] = larger(own[step][word][i % 2], largest[row]);
+      TB_UNROLL for (int part = 1; part < depth_parts; ++part)
+        score += first_part[part * side * score_pitch];
+      own[step][word][i % 2] = key >= begin[row] && key < end[row] ? scoring(score) : minus_infinity();
+      largest[row] = greater(own[step][word][i % 2], largest[row]);
     }
     rescale(largest);
     TB_UNROLL for (int step = 0; step < steps; ++step) {
       Operand left;
       TB_UNROLL for (int word = 0; word < operand_words; ++word) {
-        Weights& row = weights[own_row_of_word(word)];
-        const float low = fast_exp2(own[step][word][0] - row.largest),
-                    high = fast_exp2(own[step][word][1] - row.largest);
-        row.total += low + high;
+        Softmax& row = rows[own_row_of_word(word)];
+        const float low = row.add(own[step][word][0]), high = row.add(own[step][word][1]);
         left.chunks[word / 4][word % 4] = pack_pair<T>(low, high);
       }
       TB_UNROLL for (int tile = 0; tile < wave_tiles; ++tile) {
@@ -115,14 +114,14 @@ struct Attention {
   TB_DEVICE void rescale(const float (&lane_largest)[lane_rows]) {
     float decay[lane_rows];
     TB_UNROLL for (int row = 0; row < lane_rows; ++row) {
-      const float largest = across_row(lane_largest[row], [](float a, float b) { return larger(a, b); });
-      decay[row] = fast_exp2(weights[row].largest - largest);
-      weights[row] = {largest, weights[row].total * decay[row]};
+      decay[row] =
+          rows[row].raise(across_row(lane_largest[row], [](float a, float b) { return greater(a, b); }));
       begin[row] -= KEYS;
       end[row] -= KEYS;
     }
     TB_UNROLL for (auto& tile : sums) {
-      TB_UNROLL for (int e = 0; e < Product::count; ++e) tile[e] *= decay[own_row_of_sum(e)];
+      TB_UNROLL for (int e = 0; e < Product::count; ++e)
+        tile[e] *= decay[own_row_of_sum(e)];
     }
   }
 
@@ -142,9 +141,8 @@ struct Attention {
 
 }  // namespace
 
-extern "C" __global__ void __launch_bounds__(threads)
-    decode_tiled(DECODE_PARAMETERS, float* split_sums, Weights* split_weights, int splits) {
-  const Problem p{DECODE_ARGUMENTS};
+extern "C" __global__ void __launch_bounds__(threads) decode_tiled(TB_PARAMETERS(decode_tiled)) {
+  const Problem p{TB_ARGUMENTS};
   const Place place(p, splits);
   Chunk* const queries = shared_stage<shared_chunks, 1>(0);
   float* const scores = reinterpret_cast<float*>(queries + query_chunks);
@@ -162,7 +160,7 @@ extern "C" __global__ void __launch_bounds__(threads)
   };
   _Pragma("unroll 1") for (int stage = 0; stage == 0 || stage < STAGES - 1; ++stage) fetch(stage);
   load_queries(queries, p, place);
-  const float factor = p.score_factor();
+  const Scoring scoring = p.scoring();
   Attention attention;
   TB_UNROLL for (int row = 0; row < lane_rows; ++row) {
     const int token = place.token(tile_row(row));
@@ -182,16 +180,16 @@ extern "C" __global__ void __launch_bounds__(threads)
     const Chunk* keys = stages + stage * stage_chunks;
     write_scores(scores, queries, keys);
     shared_barrier();
-    attention.add(scores, factor, latent ? keys : keys + tile_chunks);
+    attention.add(scores, scoring, latent ? keys : keys + tile_chunks);
   }
 
   TB_UNROLL for (int row = 0; row < lane_rows; ++row) {
-    Weights weights = attention.weights[row];
-    weights.total = across_row(weights.total, [](float a, float b) { return a + b; });
+    Softmax softmax = attention.rows[row];
+    softmax.sum = across_row(softmax.sum, [](float a, float b) { return a + b; });
     if (place.token(tile_row(row)) >= query_tokens) continue;
     const i64 token = place.sequence * query_tokens + place.token(tile_row(row)),
               head = place.head(tile_row(row));
-    const float share = p.value_factor() * (splits > 1 ? 1.0F : inverse_or_zero(weights.total));
+    const float share = p.value_factor() * (splits > 1 ? 1.0F : softmax.normalizer());
     if (splits == 1) {
       T* const to = out + token * out_token_stride + head * out_head_stride;
       attention.for_row(row, [&](int column, float sum) { to[column] = from_float<T>(sum * share); });
@@ -200,37 +198,30 @@ extern "C" __global__ void __launch_bounds__(threads)
     const i64 part = (token * heads + head) * splits + place.split;
     attention.for_row(row, [&](int column, float sum) {
       split_sums[part * value_dim + column] = sum * share;
-      if (column == 0) split_weights[part] = weights;
+      if (column == 0) static_cast<Softmax*>(split_weights)[part] = softmax;
     });
   }
 }
 
 // One block for each query, and one thread for each of its columns.
-extern "C" __global__ void __launch_bounds__(value_dim)
-    decode_join(T* out, const float* split_sums, const Weights* split_weights, int splits, int heads,
-                i64 out_token_stride, i64 out_head_stride) {
+extern "C" __global__ void __launch_bounds__(value_dim) decode_join(TB_PARAMETERS(decode_join)) {
   constexpr int at_once = 16;
   await_predecessor();
-  Weights all;
+  Softmax all;
   float sum = 0;
   for (int first = 0; first < splits; first += at_once) {
-    Weights weights[at_once];
-    float sums[at_once], largest = all.largest;
+    Softmax parts[at_once];
+    float sums[at_once], peak = all.peak;
     TB_UNROLL for (int i = 0; i < at_once; ++i) {
       const i64 part = static_cast<i64>(blockIdx.x) * splits + smaller(first + i, splits - 1);
-      weights[i] = split_weights[part];
+      parts[i] = static_cast<const Softmax*>(split_weights)[part];
       sums[i] = split_sums[part * value_dim + threadIdx.x];
-      largest = larger(weights[i].largest, largest);
+      peak = greater(parts[i].peak, peak);
     }
-    const float decay = fast_exp2(all.largest - largest);
-    all = {largest, all.total * decay};
-    sum *= decay;
-    TB_UNROLL for (int i = 0; i < at_once; ++i) {
-      const float share = first + i < splits ? fast_exp2(weights[i].largest - largest) : 0.0F;
-      all.total += share * weights[i].total;
-      sum += share * sums[i];
-    }
+    sum *= all.raise(peak);
+    TB_UNROLL for (int i = 0; i < at_once; ++i)
+      sum += all.add(first + i < splits ? parts[i] : Softmax{minus_infinity()}) * sums[i];
   }
   out[blockIdx.x / heads * out_token_stride + blockIdx.x % heads * out_head_stride + threadIdx.x] =
-      from_float<T>(sum * inverse_or_zero(all.total));
+      from_float<T>(sum * all.normalizer());
 }

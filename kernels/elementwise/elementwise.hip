@@ -17,8 +17,7 @@ TB_DEVICE float combine(float a, float b) {
                                             : a / b;
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS)
-    elementwise(const T* a, const T* b, T* y, i64 tokens, i64 width, i64 lda, i64 ldb, i64 ldy) {
+extern "C" __global__ void __launch_bounds__(THREADS) elementwise(TB_PARAMETERS(elementwise)) {
   await_predecessor();
   constexpr bool one_row = broadcast == Broadcast::row;
   constexpr bool one_column = broadcast == Broadcast::column;

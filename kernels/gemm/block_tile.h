@@ -38,8 +38,8 @@ class BlockTile {
     BLoader b;
   };
 
-  TB_DEVICE BlockTile(const Problem& p, WORK_PARAMETERS)
-      : work_(find_work<BLOCK_M, BLOCK_N, slice_k>(p, WORK_ARGUMENTS)),
+  TB_DEVICE explicit BlockTile(const Problem& p)
+      : work_(find_work<BLOCK_M, BLOCK_N, slice_k>(p)),
         wave_(wave_index()),
         a_(p, work_.row),
         b_(p, work_.column),

@@ -110,7 +110,8 @@ class CpuBlock {
     }
     for (int run = 0; run < group_size; run += int4_run) {
       const i4* bytes = b + (row * p_.ldb + k0 + run) / 2;
-      TB_UNROLL for (int k = 0; k < int4_run; ++k) to[run + k] = values[i4_at(bytes, int4_position(k)) & 15];
+      TB_UNROLL for (int k = 0; k < int4_run; ++k)
+        to[run + k] = values[i4_at(bytes, int4_position(k)) & 15];
     }
   }
 

@@ -16,17 +16,19 @@ TB_DEVICE void add_dots(float (&sums)[BLOCK_M], const Row (&a)[BLOCK_M], const T
     TB_UNROLL for (int chain = 0; chain < CHAINS; ++chain) {
       const int at = k + chain * float_lanes;
       const Floats weights = load_floats(b + at);
-      TB_UNROLL for (int i = 0; i < BLOCK_M; ++i) terms[i][chain] += floats_at(a[i].at + at) * weights;
+      TB_UNROLL for (int i = 0; i < BLOCK_M; ++i)
+        terms[i][chain] += floats_at(a[i].at + at) * weights;
     }
   }
   TB_UNROLL for (int i = 0; i < BLOCK_M; ++i) {
-    TB_UNROLL for (int chain = 1; chain < CHAINS; ++chain) terms[i][0] += terms[i][chain];
+    TB_UNROLL for (int chain = 1; chain < CHAINS; ++chain)
+      terms[i][0] += terms[i][chain];
     sums[i] += sum_of_lanes(terms[i][0]);
   }
 }
 
-extern "C" __global__ void gemm_cpu_dot(GEMM_PARAMETERS, int block_columns, int ahead) {
-  const CpuBlock block(Problem{GEMM_ARGUMENTS}, BLOCK_M, block_columns);
+extern "C" __global__ void gemm_cpu_dot(TB_PARAMETERS(gemm_cpu_dot)) {
+  const CpuBlock block(Problem{TB_ARGUMENTS}, BLOCK_M, block_columns);
   float sums[max_block_n][BLOCK_M];
   __builtin_memset(sums, 0, block.b_rows() * sizeof(sums[0]));
   Row tokens[BLOCK_M];

@@ -30,9 +30,11 @@ static void pack_panel(Panel& panel, const CpuBlock& block, int first, i64 k0) {
     for (int i = 0; i < float_lanes; ++i) block.convert_a(rows[i], first + v * float_lanes + i, k0);
     for (int k = 0; k < DEPTH; k += float_lanes) {
       Floats square[float_lanes];
-      TB_UNROLL for (int i = 0; i < float_lanes; ++i) square[i] = floats_at(rows[i].at + k);
+      TB_UNROLL for (int i = 0; i < float_lanes; ++i)
+        square[i] = floats_at(rows[i].at + k);
       transpose(square);
-      TB_UNROLL for (int i = 0; i < float_lanes; ++i) panel.at[k + i][v] = square[i];
+      TB_UNROLL for (int i = 0; i < float_lanes; ++i)
+        panel.at[k + i][v] = square[i];
     }
   }
 }
@@ -44,18 +46,20 @@ __attribute__((noinline)) static void multiply(Floats (*sums)[panels][VECTORS], 
 #pragma GCC unroll 4
   for (int k = 0; k < length; ++k) {
     TB_UNROLL for (int j = 0; j < ROWS; ++j) {
-      TB_UNROLL for (int v = 0; v < VECTORS; ++v) held[j][v] += a.at[k][v] * b[j].at[k];
+      TB_UNROLL for (int v = 0; v < VECTORS; ++v)
+        held[j][v] += a.at[k][v] * b[j].at[k];
     }
   }
   TB_UNROLL for (int j = 0; j < ROWS; ++j) {
-    TB_UNROLL for (int v = 0; v < VECTORS; ++v) sums[j][panel][v] += held[j][v];
+    TB_UNROLL for (int v = 0; v < VECTORS; ++v)
+      sums[j][panel][v] += held[j][v];
   }
 }
 
-extern "C" __global__ void gemm_cpu_tiled(GEMM_PARAMETERS, int block_columns) {
+extern "C" __global__ void gemm_cpu_tiled(TB_PARAMETERS(gemm_cpu_tiled)) {
   static thread_local Buffers own;
   Buffers& buffers = own;
-  const CpuBlock block(Problem{GEMM_ARGUMENTS}, BLOCK_M, block_columns);
+  const CpuBlock block(Problem{TB_ARGUMENTS}, BLOCK_M, block_columns);
   const int used_panels = ceil_div(block.a_rows(), panel_m);
   __builtin_memset(buffers.sums, 0, (block.b_rows() + ROWS) * sizeof(buffers.sums[0]));
 

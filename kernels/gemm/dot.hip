@@ -26,11 +26,11 @@ struct Round {
 
   TB_DEVICE void fetch(const ARows& a_rows, const BRows& b_rows, int first_row, int k0, int k_left) {
     const int k = lane_index() * BRows::piece_k;
-    TB_UNROLL for (int j = 0; j < wave_rows; ++j) b[j] =
-        b_rows.read_piece<STREAM>(k0, k_left, first_row + j, k);
+    TB_UNROLL for (int j = 0; j < wave_rows; ++j)
+      b[j] = b_rows.read_piece<STREAM>(k0, k_left, first_row + j, k);
     TB_UNROLL for (int i = 0; i < BLOCK_M; ++i) {
-      TB_UNROLL for (int v = 0; v < a_pieces; ++v) a[i][v] =
-          a_rows.read_piece(k0, k_left, i, k + v * ARows::piece_k);
+      TB_UNROLL for (int v = 0; v < a_pieces; ++v)
+        a[i][v] = a_rows.read_piece(k0, k_left, i, k + v * ARows::piece_k);
     }
   }
 
@@ -38,7 +38,8 @@ struct Round {
     TB_UNROLL for (int part = 0; part < BRows::expansion; ++part) {
       const Chunk tokens = ARows::expand(a[i][part / ARows::expansion], part % ARows::expansion);
       const Chunk weights = BRows::expand(b[j], part);
-      TB_UNROLL for (int e = 0; e < chunk_k; ++e) sum += element(tokens, e) * element(weights, e);
+      TB_UNROLL for (int e = 0; e < chunk_k; ++e)
+        sum += element(tokens, e) * element(weights, e);
     }
     return sum;
   }
@@ -58,9 +59,9 @@ TB_DEVICE void store(const Problem& p, const Work& work, i64 row, i64 column, Su
   if constexpr (gated) work.partials[row * p.n + p.out_n() + column] = up_sum;
 }
 
-extern "C" __global__ void __launch_bounds__(WAVES* wave_size) gemm_dot(GEMM_PARAMETERS, WORK_PARAMETERS) {
-  const Problem p = Problem{GEMM_ARGUMENTS}.batch_entry(blockIdx.z);
-  const Work work = find_work<BLOCK_M, WAVES * wave_rows, UNROLL * round_k>(p, WORK_ARGUMENTS);
+extern "C" __global__ void __launch_bounds__(WAVES* wave_size) gemm_dot(TB_PARAMETERS(gemm_dot)) {
+  const Problem p = Problem{TB_ARGUMENTS}.batch_entry(blockIdx.z);
+  const Work work = find_work<BLOCK_M, WAVES * wave_rows, UNROLL * round_k>(p);
   const ARows a_rows(p, work.row);
   const BRows b_rows(p, work.column);
   const int wave = wave_index();

@@ -15,7 +15,7 @@ TB_DEVICE float a_value(const Problem& p, i64 row, i64 k) {
 // What a 4-bit integer stands for in one group of a row of B.
 TB_DEVICE float weight_value(const Problem& p, int stored, i64 column, i64 group) {
   const float exact = static_cast<float>(stored - p.group_zero(column, group)) * p.group_scale(column, group);
-  return to_float(from_float<BScale>(exact));
+  return to_float(from_float<B_SCALE_TYPE>(exact));
 }
 
 template <class Weight = B>

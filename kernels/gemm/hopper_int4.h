@@ -79,14 +79,11 @@ class Unpacker {
     const int lane = lane_index();
     const Four<u32> words = load_matrices(
         stage + b_offset + swizzled<step_k / 2>(warp_row + lane % 16, slab * 32 + lane / 16 * 16));
-    TB_UNROLL
-    for (int run = 0; run < 2; ++run) {
+    TB_UNROLL for (int run = 0; run < 2; ++run) {
       const int k = slab * slab_k + run * 32;
-      TB_UNROLL
-      for (int half = 0; half < 2; ++half) {
+      TB_UNROLL for (int half = 0; half < 2; ++half) {
         if (k % group_size == 0) rows_[half].load(stage, warp_row + 8 * half + lane / 4, k / group_size);
-        TB_UNROLL
-        for (int pair = 0; pair < 4; ++pair) {
+        TB_UNROLL for (int pair = 0; pair < 4; ++pair) {
           operands[2 * run + pair / 2].at[pair % 2 * 2 + half] = rows_[half](words.at[2 * run + half], pair);
         }
       }

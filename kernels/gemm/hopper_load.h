@@ -17,11 +17,6 @@ struct InputMaps {
   }
 };
 
-#define INPUT_MAP_PARAMETERS                                                             \
-  const __grid_constant__ TensorMap a_map, const __grid_constant__ TensorMap a_edge_map, \
-      const __grid_constant__ TensorMap b_map, const __grid_constant__ TensorMap b_edge_map
-#define INPUT_MAP_ARGUMENTS a_map, a_edge_map, b_map, b_edge_map
-
 // This block's share of `Rows` rows of one slab: some of the rows or, transposed, some of the k of each
 // square.
 //
@@ -52,8 +47,7 @@ struct Share {
   template <class Visit>
   TB_DEVICE void for_boxes(int row, int k, int batch, Visit visit) const {
     if constexpr (Transposed) {
-      TB_UNROLL
-      for (int square = 0; square < Rows; square += 64) {
+      TB_UNROLL for (int square = 0; square < Rows; square += 64) {
         visit((square + first) * slab_bytes, Corner{row + square, k + first, batch});
       }
     } else {
@@ -100,8 +94,7 @@ class Loader {
         load_box(stage + offset, map, at, full, b_policy_);
       });
       if (a == nullptr) continue;
-      TB_UNROLL
-      for (int slab = 0; slab < SLABS; ++slab) {
+      TB_UNROLL for (int slab = 0; slab < SLABS; ++slab) {
         a_.for_boxes(tile.m, step * step_k + slab * slab_k, tile.batch, [&](int offset, Corner at) {
           load_box(stage + slab * TILE_M * slab_bytes + offset, *a, at, full, a_policy_, a_.receivers);
         });
@@ -124,14 +117,12 @@ class Loader {
   TB_DEVICE void for_b_boxes(const Tile& tile, int step, Visit visit) const {
     const TensorMap* const b = int4_weights ? &maps_.b : b_.map(out_n_ - tile.n, maps_.b, maps_.b_edge);
     if (b == nullptr) return;
-    TB_UNROLL
-    for (int part = 0; part < parts; ++part) {
+    TB_UNROLL for (int part = 0; part < parts; ++part) {
       const int row = part * out_n_ + tile.n;
       if constexpr (int4_weights) {
         visit(b_offset + part * part_n * step_k / 2, *b, Corner{step * (step_k / 2), row, tile.batch});
       } else {
-        TB_UNROLL
-        for (int slab = 0; slab < SLABS; ++slab) {
+        TB_UNROLL for (int slab = 0; slab < SLABS; ++slab) {
           b_.for_boxes(row, step * step_k + slab * slab_k, tile.batch, [&](int offset, Corner at) {
             visit(b_offset + (slab * TILE_N + part * part_n) * slab_bytes + offset, *b, at);
           });
@@ -142,8 +133,7 @@ class Loader {
 
   template <class Visit>
   TB_DEVICE void for_group_boxes(const Tile& tile, int step, Visit visit) const {
-    TB_UNROLL
-    for (int part = 0; int4_weights && part < parts; ++part) {
+    TB_UNROLL for (int part = 0; int4_weights && part < parts; ++part) {
       const Corner at{part * out_n_ + tile.n, step * step_groups, tile.batch};
       visit(scale_offset + part * scale_part_pitch, maps_.scales, at);
       if constexpr (has_zero_points) visit(zero_offset + part * zero_part_pitch, maps_.zeros, at);

@@ -50,11 +50,10 @@ class Multiplier {
         ring.release(previous);
       }
     }
-    TB_UNROLL
-    for (auto& block : sums) {
+    TB_UNROLL for (auto& block : sums) {
       pin(block);
-      TB_UNROLL
-      for (Sum& sum : block) sum *= static_cast<Sum>(unpacked_unit);
+      TB_UNROLL for (Sum& sum : block)
+        sum *= static_cast<Sum>(unpacked_unit);
     }
   }
 
@@ -63,10 +62,9 @@ class Multiplier {
   static constexpr int left_rows = SWAP ? TILE_N : TILE_M;
 
   static TB_DEVICE void clear(Sums& sums) {
-    TB_UNROLL
-    for (auto& block : sums) {
-      TB_UNROLL
-      for (Sum& sum : block) sum = 0;
+    TB_UNROLL for (auto& block : sums) {
+      TB_UNROLL for (Sum& sum : block)
+        sum = 0;
     }
   }
 
@@ -83,10 +81,8 @@ class Multiplier {
 
   TB_DEVICE void direct_step(Sums& sums, int stage, bool add) const {
     wgmma_begin();
-    TB_UNROLL
-    for (int i = 0; i < SLABS * slices; ++i) {
-      TB_UNROLL
-      for (int block = 0; block < row_blocks; ++block) {
+    TB_UNROLL for (int i = 0; i < SLABS * slices; ++i) {
+      TB_UNROLL for (int block = 0; block < row_blocks; ++block) {
         wgmma<A>(sums[block], left(stage, i / slices, block, i % slices),
                  right(stage, i / slices, i % slices), add || i > 0);
       }
@@ -98,17 +94,15 @@ class Multiplier {
   template <class Floats>
   TB_DEVICE void unpacking_step(Floats (&sums)[row_blocks], int stage, bool add) const {
     Unpacker unpackers[row_blocks];
-    TB_UNROLL
-    for (int i = 0; i < SLABS * row_blocks; ++i) {
+    TB_UNROLL for (int i = 0; i < SLABS * row_blocks; ++i) {
       const int slab = i / row_blocks;
       Four<u32> weights[slices];
       if (i >= 2) wgmma_wait<1>();
       unpackers[i % row_blocks].unpack(weights, Ring::memory(stage), warp_row(i % row_blocks), slab);
-      TB_UNROLL
-      for (Four<u32>& operand : weights) pin(operand.at);
+      TB_UNROLL for (Four<u32>& operand : weights)
+        pin(operand.at);
       wgmma_begin();
-      TB_UNROLL
-      for (int slice = 0; slice < slices; ++slice) {
+      TB_UNROLL for (int slice = 0; slice < slices; ++slice) {
         wgmma<A>(sums[i % row_blocks], weights[slice], right(stage, slab, slice), add || slab + slice > 0);
       }
       wgmma_commit();
@@ -119,8 +113,7 @@ class Multiplier {
   // arithmetic adds that up, which is also where block scales apply.
   TB_DEVICE void promoted_step(Sums& sums, const Ring& ring, int step) const {
     const int stage = ring.wait_until_full();
-    TB_UNROLL
-    for (int i = 0; i < SLABS * row_blocks; ++i) {
+    TB_UNROLL for (int i = 0; i < SLABS * row_blocks; ++i) {
       BlockSums partial;
       start_partial(partial, stage, i / row_blocks, i % row_blocks);
       const BlockScales scales = block_scales(i % row_blocks, step * SLABS + i / row_blocks);
@@ -159,8 +152,7 @@ class Multiplier {
 
   TB_DEVICE void start_partial(BlockSums& partial, int stage, int slab, int block) const {
     wgmma_begin();
-    TB_UNROLL
-    for (int slice = 0; slice < slices; ++slice) {
+    TB_UNROLL for (int slice = 0; slice < slices; ++slice) {
       wgmma<A>(partial, left(stage, slab, block, slice), right(stage, slab, slice), slice > 0);
     }
     wgmma_commit();
@@ -169,8 +161,8 @@ class Multiplier {
   template <class Scales>
   static TB_DEVICE void add_partial(BlockSums& sums, BlockSums& partial, const Scales& scales) {
     pin(partial);
-    TB_UNROLL
-    for (int j = 0; j < wgmma_columns / 2; ++j) sums[j] += partial[j] * scales.of_sum(j);
+    TB_UNROLL for (int j = 0; j < wgmma_columns / 2; ++j)
+      sums[j] += partial[j] * scales.of_sum(j);
     pin(sums);
   }
 
@@ -193,13 +185,11 @@ class Multiplier {
         return p_.a_block_scale(min(tile_.m + index, static_cast<int>(p_.m) - 1), k_block);
       };
       const auto of_b = [&](int index) { return p_.b_block_scale(u32(b_row(p_, tile_, index)), k_block); };
-      TB_UNROLL
-      for (int half = 0; half < 2; ++half) {
+      TB_UNROLL for (int half = 0; half < 2; ++half) {
         const int row = warp_row(block) + 8 * half + lane_index() / 4;
         scales.row[half] = SWAP ? of_b(row) : of_a(row);
       }
-      TB_UNROLL
-      for (int j = 0; j < BlockScales::columns; ++j) {
+      TB_UNROLL for (int j = 0; j < BlockScales::columns; ++j) {
         scales.column[j] = SWAP ? of_a(j / 2 * 8 + lane_index() % 4 * 2 + j % 2) : of_b(j * part_n);
       }
     }

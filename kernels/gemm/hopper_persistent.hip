@@ -21,8 +21,7 @@ class WarpStore {
   TB_DEVICE void store(const Problem& p, const Tile& tile, int row, const Sum (&sums)[TILE_N / 2]) {
     constexpr bool reads_by_column = scale == Scale::token_channel || has_bias || has_residual;
     const bool ragged = reads_by_column && tile.n + part_n > p.out_n();
-    TB_UNROLL
-    for (int first = 0; first < part_n; first += columns) {
+    TB_UNROLL for (int first = 0; first < part_n; first += columns) {
       float values[columns / 2];
       if (ragged) {
         finish<true>(values, p, tile, row, first, sums);
@@ -48,8 +47,7 @@ class WarpStore {
   static TB_DEVICE void finish(float (&values)[columns / 2], const Problem& p, const Tile& tile, int row,
                                int first, const Sum (&sums)[TILE_N / 2]) {
     const i64 lane_column = tile.n + lane_index() % 4 * 2;
-    TB_UNROLL
-    for (int j = 0; j < columns / 2; ++j) {
+    TB_UNROLL for (int j = 0; j < columns / 2; ++j) {
       const int token = min(tile.m + row + j / 2 % 2 * 8 + lane_index() / 4, static_cast<int>(p.m) - 1);
       const i64 column = lane_column + (first + j / 4 * 8 + j % 2);
       const int sum = first / 2 + j;
@@ -62,16 +60,14 @@ class WarpStore {
   static TB_DEVICE void write(SharedAddress buffer, const float (&values)[columns / 2]) {
     const int lane = lane_index();
     if constexpr (sizeof(T) == 2) {
-      TB_UNROLL
-      for (int j = 0; j < columns / 2; j += 8) {
+      TB_UNROLL for (int j = 0; j < columns / 2; j += 8) {
         Four<u32> words;
-        TB_UNROLL
-        for (int i = 0; i < 4; ++i) words.at[i] = pack_pair<T>(values[j + 2 * i], values[j + 2 * i + 1]);
+        TB_UNROLL for (int i = 0; i < 4; ++i)
+          words.at[i] = pack_pair<T>(values[j + 2 * i], values[j + 2 * i + 1]);
         store_matrices(buffer + swizzled<STORE_BYTES>(lane % 16, 4 * j + lane / 16 * 16), words);
       }
     } else {
-      TB_UNROLL
-      for (int j = 0; j < columns / 2; j += 2) {
+      TB_UNROLL for (int j = 0; j < columns / 2; j += 2) {
         const u32 offset = swizzled<STORE_BYTES>(j / 2 % 2 * 8 + lane / 4, j / 4 * 32 + lane % 4 * 8);
         shared_at<float2>(buffer + offset) = {values[j], values[j + 1]};
       }
@@ -124,8 +120,7 @@ TB_DEVICE void multiply_tiles(const Problem& problem, const TensorMap& c_map, Ri
     } else {
       Sums sums;
       multiplier.run(sums, ring, 0, work.steps, hand_over);
-      TB_UNROLL
-      for (int block = 0; block < row_blocks; ++block)
+      TB_UNROLL for (int block = 0; block < row_blocks; ++block)
         output.store(p, tile, multiplier.warp_row(block), sums[block]);
     }
     if constexpr (PING_PONG) ring.skip(work.steps);
@@ -136,15 +131,14 @@ TB_DEVICE void multiply_tiles(const Problem& problem, const TensorMap& c_map, Ri
 }  // namespace
 
 extern "C" __global__ void __launch_bounds__((WARPGROUPS + 1) * warpgroup_threads, 1)
-    gemm_hopper_persistent(INPUT_MAP_PARAMETERS, const __grid_constant__ TensorMap c_map, GEMM_PARAMETERS,
-                           SCHEDULE_PARAMETERS) {
-  const Problem problem{GEMM_ARGUMENTS};
-  const Schedule schedule{SCHEDULE_ARGUMENTS};
+    gemm_hopper_persistent(TB_PARAMETERS(gemm_hopper_persistent)) {
+  const Problem problem{TB_ARGUMENTS};
+  const Schedule schedule{TB_ARGUMENTS};
   const Place place(schedule);
   const Work work{static_cast<u32>(place.cluster), gridDim.x >> (__ffs(cluster_m) - 1),
                   static_cast<u32>(along_m * along_n * batch),
                   static_cast<int>(ceil_div(static_cast<u32>(k), step_k))};
-  const InputMaps maps{INPUT_MAP_ARGUMENTS, b_map, b_map};
+  const InputMaps maps{a_map, a_edge_map, b_map, b_edge_map, b_map, b_map};
   const Ring ring(schedule, place);
   const int warp = warp_index();
   if (threadIdx.x == WARPGROUPS * warpgroup_threads) {

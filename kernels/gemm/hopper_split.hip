@@ -22,12 +22,10 @@ TB_DEVICE SharedAddress sum_address(int token, int row) {
 }
 
 TB_DEVICE void spill(const Sums& sums, const Multiplier& multiplier) {
-  TB_UNROLL
-  for (int block = 0; block < row_blocks; ++block) {
+  TB_UNROLL for (int block = 0; block < row_blocks; ++block) {
     const SharedAddress first =
         sum_address(lane_index() % 4 * 2, multiplier.warp_row(block) + lane_index() / 4);
-    TB_UNROLL
-    for (int j = 0; j < TILE_M / 2; ++j) {
+    TB_UNROLL for (int j = 0; j < TILE_M / 2; ++j) {
       shared_at<Sum>(first + (j / 4 * 8 + j % 2) * token_bytes + j / 2 % 2 * 8 * sizeof(Sum)) =
           sums[block][j];
     }
@@ -71,8 +69,8 @@ TB_DEVICE void write_output(const Problem& p, const Tile& tile, const Owners& ow
 #pragma unroll 1
       for (int sender = 0; sender < splits - 1; ++sender) {
         const Four<Sum> terms = shared_at<Four<Sum>>(sum_address(owners.inbox(sender) + owned, at));
-        TB_UNROLL
-        for (int i = 0; i < 4; ++i) sums.at[i] += terms.at[i];
+        TB_UNROLL for (int i = 0; i < 4; ++i)
+          sums.at[i] += terms.at[i];
       }
       return sums;
     };
@@ -80,8 +78,7 @@ TB_DEVICE void write_output(const Problem& p, const Tile& tile, const Owners& ow
     const Four<Sum> up = gated ? total(part_n + row) : sums;
     const int column = tile.n + row;
     Four<Out> values;
-    TB_UNROLL
-    for (int i = 0; i < 4; ++i) {
+    TB_UNROLL for (int i = 0; i < 4; ++i) {
       values.at[i] =
           from_float<Out>(output_value(p, tile.m + token, min(column + i, out_n - 1), sums.at[i], up.at[i]));
     }
@@ -89,8 +86,7 @@ TB_DEVICE void write_output(const Problem& p, const Tile& tile, const Owners& ow
     if (aligned && column + 4 <= out_n) {
       *reinterpret_cast<Four<Out>*>(to) = values;
     } else {
-      TB_UNROLL
-      for (int i = 0; i < 4; ++i) {
+      TB_UNROLL for (int i = 0; i < 4; ++i) {
         if (column + i < out_n) to[i] = values.at[i];
       }
     }
@@ -100,12 +96,11 @@ TB_DEVICE void write_output(const Problem& p, const Tile& tile, const Owners& ow
 }  // namespace
 
 extern "C" __global__ void __launch_bounds__(team_threads + 32, RESIDENT_BLOCKS)
-    gemm_hopper_split(INPUT_MAP_PARAMETERS, const __grid_constant__ TensorMap scale_map,
-                      const __grid_constant__ TensorMap zero_map, GEMM_PARAMETERS, SCHEDULE_PARAMETERS) {
-  const Problem problem{GEMM_ARGUMENTS};
-  const Schedule schedule{SCHEDULE_ARGUMENTS};
+    gemm_hopper_split(TB_PARAMETERS(gemm_hopper_split)) {
+  const Problem problem{TB_ARGUMENTS};
+  const Schedule schedule{TB_ARGUMENTS};
   const Place place(schedule);
-  const InputMaps maps{INPUT_MAP_ARGUMENTS, scale_map, zero_map};
+  const InputMaps maps{a_map, a_edge_map, b_map, b_edge_map, scale_map, zero_map};
   if (threadIdx.x == team_threads) maps.prefetch();
   const Tile tile = tile_at(place.cluster, schedule, place);
   const u32 steps = ceil_div(static_cast<u32>(k), step_k);

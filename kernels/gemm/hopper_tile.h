@@ -12,6 +12,7 @@
 // code object serves many configs.
 #pragma once
 
+#include "primitives/hopper/ring.h"
 #include "primitives/hopper/tma.h"
 #include "primitives/hopper/wgmma.h"
 #include "problem.h"
@@ -46,23 +47,10 @@ inline constexpr int zero_offset = scale_offset + parts * scale_part_pitch;
 inline constexpr int step_bytes = scale_offset + parts * (scale_part_bytes + zero_part_bytes);
 static_assert(zero_offset + parts * zero_part_pitch <= STAGE_BYTES && STAGE_BYTES % 1024 == 0);
 
-struct Schedule {
-  int stages;
-  int along_m, along_n;      // clusters that cover C
-  int cluster_m, cluster_n;  // a cluster's tiles, which load each operand once; powers of two
-  int splits;                // the blocks of a cluster that share each tile's k
-  int band;                  // clusters along m that sweep n together, and so share B in L2
-  int prefetch_steps;        // of B, fetched into L2 while the previous kernel ends
-  int stream_b;              // B is read once, and should not push A out of L2
-
+// The arguments that say how blocks share the work; spaces/operators/gemm/hopper.json describes each.
+struct Schedule : Arguments {
   TB_DEVICE int peers() const { return cluster_m * cluster_n; }
 };
-
-#define SCHEDULE_PARAMETERS                                                                 \
-  int stages, int along_m, int along_n, int cluster_m, int cluster_n, int splits, int band, \
-      int prefetch_steps, int stream_b
-#define SCHEDULE_ARGUMENTS \
-  stages, along_m, along_n, cluster_m, cluster_n, splits, band, prefetch_steps, stream_b
 
 // A block's place in its cluster of cluster_m x cluster_n x splits. The clusters lie in a row along x.
 struct Place {
@@ -105,25 +93,21 @@ TB_DEVICE int b_row(const Problem& p, const Tile& tile, int index) {
   return index / part_n * out_n + min(tile.n + index % part_n, out_n - 1);
 }
 
-// One thread's position in the ring of stages. Shared memory starts with two barriers for each stage, and a
-// spare.
-class Ring {
+// The ring of stages, which a cluster's copies fill together: a stage is empty only when every block that
+// they write to has released it. Shared memory starts with the ring's barriers, and a spare.
+class Ring : public BarrierRing {
  public:
   static constexpr int barrier_bytes = 1024;
 
   TB_DEVICE Ring(const Schedule& schedule, const Place& place)
-      : stages_(schedule.stages),
+      : BarrierRing(dynamic_shared(), schedule.stages),
         peers_(schedule.peers()),
         peer_empty_(in_block(empty(0).address, place.first_peer + (lane_index() & (peers_ - 1)))) {}
 
   // The whole block calls this once.
   TB_DEVICE void init() const {
-    if (threadIdx.x < stages_) {
-      full(threadIdx.x).init(1);
-      empty(threadIdx.x).init(4 * team_size * peers_);
-      if (threadIdx.x == 0) spare().init(1);
-      publish_barriers();
-    }
+    if (threadIdx.x == 0) spare().init(1);
+    BarrierRing::init(1, 4 * team_size * peers_);
     __syncthreads();
     if (peers_ > 1) meet_cluster();
   }
@@ -132,29 +116,16 @@ class Ring {
     return dynamic_shared() + barrier_bytes + stage * STAGE_BYTES;
   }
   static TB_DEVICE Barrier spare() { return {dynamic_shared() + barrier_bytes - 8}; }
-  TB_DEVICE int stage() const { return stage_; }
-
-  // For the loader: waits until the stage is free in every block that its copies write to.
-  TB_DEVICE Barrier claim(int bytes) const {
-    empty(stage_).wait(parity_ ^ 1);
-    full(stage_).arrive_expecting(bytes);
-    return full(stage_);
-  }
 
   // For the loader, after its last step. A block must outlive the releases that other blocks send it, and a
   // cluster barrier can overtake those.
   TB_DEVICE void drain() {
-    for (int i = 0; peers_ > 1 && i < stages_; ++i, advance()) empty(stage_).wait(parity_ ^ 1);
-  }
-
-  TB_DEVICE int wait_until_full() const {
-    full(stage_).wait(parity_);
-    return stage_;
+    for (int i = 0; peers_ > 1 && i < stages(); ++i, advance()) wait_until_empty();
   }
 
   // Each warp of the team calls this when it has read `stage`.
   TB_DEVICE void release(int stage) const {
-    Barrier{peer_empty_ + 16 * stage}.arrive_if(lane_index() < peers_);
+    Barrier{peer_empty_ + stage_barrier_bytes * stage}.arrive_if(lane_index() < peers_);
   }
 
   // Hands the next stages back unread.
@@ -163,30 +134,13 @@ class Ring {
     for (; steps > 0; --steps, advance()) {
       wait_until_full();
       __syncwarp();
-      release(stage_);
+      release(stage());
     }
-  }
-
-  TB_DEVICE void advance() {
-    if (++stage_ == stages_) {
-      stage_ = 0;
-      parity_ ^= 1;
-    }
-  }
-
-  TB_DEVICE void skip(u32 steps) {
-    parity_ ^= (stage_ + steps) / stages_ & 1;
-    stage_ = (stage_ + steps) % stages_;
   }
 
  private:
-  static TB_DEVICE Barrier full(int stage) { return {dynamic_shared() + 16 * stage}; }
-  static TB_DEVICE Barrier empty(int stage) { return {dynamic_shared() + 16 * stage + 8}; }
-
-  int stages_, peers_;
+  int peers_;
   SharedAddress peer_empty_;  // lane i tells peer i
-  int stage_ = 0;
-  u32 parity_ = 0;
 };
 
 // Waits for the previous kernel, and returns the problem in a form that cannot be read before that.

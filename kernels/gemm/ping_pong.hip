@@ -21,7 +21,8 @@ constexpr int turns = BlockTile::steps / TURN_STEPS;  // of one slice
 #if DIRECT
 struct Supply {
   TB_DEVICE explicit Supply(const BlockTile& tile) {
-    TB_UNROLL for (int slice = 0; slice < STAGES - 1; ++slice) tile.copy(slice, slice);
+    TB_UNROLL for (int slice = 0; slice < STAGES - 1; ++slice)
+      tile.copy(slice, slice);
     tile.wait_for_copies_except<STAGES - 2>();
   }
   TB_DEVICE void begin_moves(const BlockTile& tile, int slice, int stage) {
@@ -36,7 +37,8 @@ struct Supply {
   BlockTile::Fetched fetched[PREFETCH];
 
   TB_DEVICE explicit Supply(const BlockTile& tile) {
-    TB_UNROLL for (int slice = 0; slice < PREFETCH; ++slice) tile.fetch(fetched[slice], slice);
+    TB_UNROLL for (int slice = 0; slice < PREFETCH; ++slice)
+      tile.fetch(fetched[slice], slice);
     end_moves(tile, -1, -1);
   }
   TB_DEVICE void begin_moves(const BlockTile&, int, int) {}
@@ -58,26 +60,29 @@ TB_DEVICE void multiply_slice(BlockTile& tile, Supply& supply, int slice, int st
   const auto scales = tile.block_scales(slice);
   TB_UNROLL for (int turn = 0; turn < turns; ++turn) {
     BlockTile::Fragments fragments[TURN_STEPS];
-    TB_UNROLL for (int i = 0; i < TURN_STEPS; ++i) fragments[i] = tile.read(stage, turn * TURN_STEPS + i);
+    TB_UNROLL for (int i = 0; i < TURN_STEPS; ++i)
+      fragments[i] = tile.read(stage, turn * TURN_STEPS + i);
     if (turn == 0) supply.begin_moves(tile, slice, stage);
     if (turn == turns - 1) supply.end_moves(tile, slice, stage);
     change_turns();
     __builtin_amdgcn_s_setprio(1);  // the partner's address arithmetic must not delay a matrix instruction
-    TB_UNROLL for (int i = 0; i < TURN_STEPS; ++i) tile.multiply(fragments[i], scales);
+    TB_UNROLL for (int i = 0; i < TURN_STEPS; ++i)
+      tile.multiply(fragments[i], scales);
     __builtin_amdgcn_s_setprio(0);
     change_turns();
   }
 }
 
-extern "C" __global__ void __launch_bounds__(block_threads) gemm_ping_pong(GEMM_PARAMETERS, WORK_PARAMETERS) {
-  const Problem p = Problem{GEMM_ARGUMENTS}.batch_entry(blockIdx.z);
-  BlockTile tile(p, WORK_ARGUMENTS);
+extern "C" __global__ void __launch_bounds__(block_threads) gemm_ping_pong(TB_PARAMETERS(gemm_ping_pong)) {
+  const Problem p = Problem{TB_ARGUMENTS}.batch_entry(blockIdx.z);
+  BlockTile tile(p);
   Supply supply(tile);
   const bool late = tile.wave() >= 4;
   change_turns();
   if (late) change_turns();
   for (int slice = 0; slice < tile.slices();) {
-    TB_UNROLL for (int stage = 0; stage < STAGES; ++stage) multiply_slice(tile, supply, slice++, stage);
+    TB_UNROLL for (int stage = 0; stage < STAGES; ++stage)
+      multiply_slice(tile, supply, slice++, stage);
   }
   supply.drain(tile);
   if (!late) change_turns();

@@ -11,8 +11,8 @@ TB_DEVICE float dot(const Problem& p, i64 row, i64 column) {
   return to_float(sum);
 }
 
-extern "C" __global__ void gemm_plain(GEMM_PARAMETERS) {
-  const Problem whole{GEMM_ARGUMENTS};
+extern "C" __global__ void gemm_plain(TB_PARAMETERS(gemm_plain)) {
+  const Problem whole{TB_ARGUMENTS};
   const i64 out_n = whole.out_n();
   const i64 threads = i64{gridDim.x} * blockDim.x;
   for (i64 i = i64{blockIdx.x} * blockDim.x + threadIdx.x; i < batch * m * out_n; i += threads) {

@@ -1,17 +1,17 @@
 // What every gemm variant starts from: the options as constants, and the arguments as one value.
 //
-//   extern "C" __global__ void my_gemm(GEMM_PARAMETERS) {
-//     const Problem p = Problem{GEMM_ARGUMENTS}.batch_entry(blockIdx.z);
+//   extern "C" __global__ void my_gemm(TB_PARAMETERS(my_gemm)) {
+//     const Problem p = Problem{TB_ARGUMENTS}.batch_entry(blockIdx.z);
 #pragma once
 
-#include "primitives/numbers.h"
+#include "tunebook/arguments.h"
 
 namespace tb::gemm {
 
 using A = A_DTYPE;
 using B = B_DTYPE;
 using Out = OUT_DTYPE;
-using Sum = Select<is_same<A, i8>, i32, f32>;
+using Sum = SUM_TYPE;
 
 enum class Scale { none, tensor, token_channel, block, group };
 enum class Activation { none, relu, gelu, silu, gated_silu };
@@ -28,21 +28,7 @@ inline constexpr bool int4_weights = is_same<B, i4>;
 inline constexpr int group_size = GROUP_SIZE;
 inline constexpr int scale_block = 128;  // the side of a block under Scale::block
 
-using BScale = Select<scale == Scale::group, A, f32>;
-
-struct Problem {
-  const A* a;
-  const B* b;
-  Out* c;
-  const f32* a_scale;
-  const BScale* b_scale;
-  const i8* b_zero;
-  const Out* bias;
-  const Out* residual;
-  i64 m, n, k, batch;
-  i64 lda, ldb, ldc, ldr;
-  i64 a_batch_stride, b_batch_stride, c_batch_stride, residual_batch_stride;
-
+struct Problem : Arguments {
   // The columns of C. Gated, column j comes from B's rows j (the gate) and out_n + j.
   TB_DEVICE i64 out_n() const { return gated ? n / 2 : n; }
 
@@ -82,15 +68,3 @@ struct Problem {
 };
 
 }  // namespace tb::gemm
-
-// The operator's `args`, in order: as a kernel's parameters, and as the initializer of a Problem.
-#define GEMM_PARAMETERS                                                                           \
-  const tb::gemm::A *__restrict__ a, const tb::gemm::B *__restrict__ b, tb::gemm::Out *c,         \
-      const tb::f32 *__restrict__ a_scale, const tb::gemm::BScale *__restrict__ b_scale,          \
-      const tb::i8 *__restrict__ b_zero, const tb::gemm::Out *__restrict__ bias,                  \
-      const tb::gemm::Out *residual, tb::i64 m, tb::i64 n, tb::i64 k, tb::i64 batch, tb::i64 lda, \
-      tb::i64 ldb, tb::i64 ldc, tb::i64 ldr, tb::i64 a_batch_stride, tb::i64 b_batch_stride,      \
-      tb::i64 c_batch_stride, tb::i64 residual_batch_stride
-#define GEMM_ARGUMENTS                                                                                   \
-  a, b, c, a_scale, b_scale, b_zero, bias, residual, m, n, k, batch, lda, ldb, ldc, ldr, a_batch_stride, \
-      b_batch_stride, c_batch_stride, residual_batch_stride

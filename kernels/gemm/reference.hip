@@ -55,7 +55,8 @@ TB_DEVICE void add_products(float (&sums)[cell_rows][4], const Tile& a, const Ti
     }
   }
   TB_UNROLL for (int i = 0; i < cell_rows; ++i) {
-    TB_UNROLL for (int j = 0; j < 4; ++j) sums[i][j] += total(terms[i][j]);
+    TB_UNROLL for (int j = 0; j < 4; ++j)
+      sums[i][j] += total(terms[i][j]);
   }
 }
 
@@ -93,14 +94,14 @@ TB_DEVICE void compute_tile(const Problem& p, i64 row0, i64 column0, Tile& a, Ti
   }
 }
 
-extern "C" __global__ void __launch_bounds__(threads) gemm_reference(GEMM_PARAMETERS) {
+extern "C" __global__ void __launch_bounds__(threads) gemm_reference(TB_PARAMETERS(gemm_reference)) {
   BLOCK_MEMORY Tile a_tile;
   BLOCK_MEMORY Tile b_tile;
   // Rows past the edge are multiplied too, and leftover subnormals in them would slow a CPU down.
   fill(a_tile, 0, side, 0, [](int, int) { return 0.0F; });
   fill(b_tile, 0, side, 0, [](int, int) { return 0.0F; });
 
-  const Problem whole{GEMM_ARGUMENTS};
+  const Problem whole{TB_ARGUMENTS};
   const i64 tiles_m = ceil_div(m, side);
   const i64 tiles_n = ceil_div(whole.out_n(), out_side);
   for (i64 tile = blockIdx.x; tile < batch * tiles_m * tiles_n; tile += gridDim.x) {

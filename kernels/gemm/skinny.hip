@@ -31,7 +31,8 @@ struct Stretch {
   TB_DEVICE void fetch(const ARows& a_rows, const BRows& b_rows, const Sums& sums, int k0, int k_left) {
     const int row = lane_index() % MMA_SIZE;
     const int group = lane_index() / MMA_SIZE % Instruction::groups;
-    TB_UNROLL for (int i = 0; i < scale_blocks; ++i) scales[i] = sums.block_scales(k0 + i * scale_block);
+    TB_UNROLL for (int i = 0; i < scale_blocks; ++i)
+      scales[i] = sums.block_scales(k0 + i * scale_block);
     TB_UNROLL for (int u = 0; u < UNROLL; ++u) {
       const int k = u * round_k + group * BRows::piece_k;
       TB_UNROLL for (int j = 0; j < fragments_n; ++j) {
@@ -74,14 +75,15 @@ TB_DEVICE void add_up_in_first_wave(Sums& sums, int wave) {
 #pragma unroll 1
   for (int other = 0; other < WAVES - 1; ++other) {
     TB_UNROLL for (int i = 0; i < fragments_m; ++i) {
-      TB_UNROLL for (int j = 0; j < fragments_n; ++j) sums.sums[i][j] += others[other][i][j][lane_index()];
+      TB_UNROLL for (int j = 0; j < fragments_n; ++j)
+        sums.sums[i][j] += others[other][i][j][lane_index()];
     }
   }
 }
 
-extern "C" __global__ void __launch_bounds__(WAVES* wave_size) gemm_skinny(GEMM_PARAMETERS, WORK_PARAMETERS) {
-  const Problem p = Problem{GEMM_ARGUMENTS}.batch_entry(blockIdx.z);
-  const Work work = find_work<BLOCK_M, BLOCK_N, stretch_k>(p, WORK_ARGUMENTS);
+extern "C" __global__ void __launch_bounds__(WAVES* wave_size) gemm_skinny(TB_PARAMETERS(gemm_skinny)) {
+  const Problem p = Problem{TB_ARGUMENTS}.batch_entry(blockIdx.z);
+  const Work work = find_work<BLOCK_M, BLOCK_N, stretch_k>(p);
   const ARows a_rows(p, work.row);
   const BRows b_rows(p, work.column);
   const int wave = wave_index();

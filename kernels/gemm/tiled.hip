@@ -1,9 +1,8 @@
 // The matrix-instruction GEMM for every GPU. A block has a BLOCK_M x BLOCK_N tile (block_tile.h), and all of
 // its waves work on the same slice of k while later slices are on their way:
 //
-//   through registers   PREFETCH slices are in flight. With one stage a slice costs two barriers, and with
-//   two
-//                       it costs one, because a wave may fill one stage while others still read the other.
+//   through registers   PREFETCH slices are in flight. With one stage a slice costs two barriers, and
+//                       with two it costs one, as a wave may fill one stage while others read the other.
 //   DIRECT              STAGES - 1 slices are in flight, straight into shared memory.
 //
 // The loops are unrolled until stages and registers repeat, so that each has a fixed address or name. They
@@ -15,12 +14,14 @@ using namespace tb;
 using namespace tb::gemm;
 
 TB_DEVICE void multiply_stage(BlockTile& tile, int stage, const BlockTile::BlockScales& scales) {
-  TB_UNROLL for (int step = 0; step < BlockTile::steps; ++step) tile.multiply(tile.read(stage, step), scales);
+  TB_UNROLL for (int step = 0; step < BlockTile::steps; ++step)
+    tile.multiply(tile.read(stage, step), scales);
 }
 
 #if DIRECT
 TB_DEVICE void main_loop(BlockTile& tile) {
-  TB_UNROLL for (int slice = 0; slice < STAGES - 1; ++slice) tile.copy(slice, slice);
+  TB_UNROLL for (int slice = 0; slice < STAGES - 1; ++slice)
+    tile.copy(slice, slice);
   for (int slice = 0; slice < tile.slices();) {
     TB_UNROLL for (int stage = 0; stage < STAGES; ++stage, ++slice) {
       const auto scales = tile.block_scales(slice);
@@ -36,7 +37,8 @@ TB_DEVICE void main_loop(BlockTile& tile) {
 #else
 TB_DEVICE void main_loop(BlockTile& tile) {
   BlockTile::Fetched fetched[PREFETCH];
-  TB_UNROLL for (int slice = 0; slice < PREFETCH; ++slice) tile.fetch(fetched[slice], slice);
+  TB_UNROLL for (int slice = 0; slice < PREFETCH; ++slice)
+    tile.fetch(fetched[slice], slice);
   for (int slice = 0; slice < tile.slices();) {
     TB_UNROLL for (int turn = 0; turn < (STAGES > PREFETCH ? STAGES : PREFETCH); ++turn, ++slice) {
       const auto scales = tile.block_scales(slice);
@@ -52,9 +54,9 @@ TB_DEVICE void main_loop(BlockTile& tile) {
 }
 #endif
 
-extern "C" __global__ void __launch_bounds__(block_threads) gemm_tiled(GEMM_PARAMETERS, WORK_PARAMETERS) {
-  const Problem p = Problem{GEMM_ARGUMENTS}.batch_entry(blockIdx.z);
-  BlockTile tile(p, WORK_ARGUMENTS);
+extern "C" __global__ void __launch_bounds__(block_threads) gemm_tiled(TB_PARAMETERS(gemm_tiled)) {
+  const Problem p = Problem{TB_ARGUMENTS}.batch_entry(blockIdx.z);
+  BlockTile tile(p);
   main_loop(tile);
   tile.store();
 }

@@ -66,14 +66,16 @@ class WaveSums {
         if constexpr (scale == Scale::block) {
           Sums step{};
           Instruction::multiply(step, fragments.a[i].chunks, fragments.b[j].chunks);
-          TB_UNROLL for (int e = 0; e < count; ++e) sums[i][j][e] += step[e] * (scales.a[i][e] * scales.b[j]);
+          TB_UNROLL for (int e = 0; e < count; ++e)
+            sums[i][j][e] += step[e] * (scales.a[i][e] * scales.b[j]);
         } else {
           Instruction::multiply(sums[i][j], fragments.a[i].chunks, fragments.b[j].chunks);
         }
       }
       if constexpr (scale == Scale::block) {
         // Otherwise the compiler puts the scaling off, and every product waits in registers of its own.
-        TB_UNROLL for (int j = 0; j < FragmentsN; ++j) compute_now(sums[i][j]);
+        TB_UNROLL for (int j = 0; j < FragmentsN; ++j)
+          compute_now(sums[i][j]);
         scheduling_fence();
       }
     }
@@ -118,7 +120,8 @@ class WaveSums {
 
   TB_DEVICE void store_partial(const Sums& from, int e, i64 row, i64 column) const {
     Run<Sum> values;
-    TB_UNROLL for (int r = 0; r < run; ++r) values.at[r] = from[e + r];
+    TB_UNROLL for (int r = 0; r < run; ++r)
+      values.at[r] = from[e + r];
     *reinterpret_cast<Run<Sum>*>(partials_ + row * p_.n + column) = values;
   }
 

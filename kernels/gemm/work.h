@@ -8,11 +8,6 @@
 #include "primitives/block.h"
 #include "primitives/vectors.h"
 
-// What follows the operator's arguments in a kernel that uses Work.
-#define WORK_PARAMETERS \
-  tb::gemm::Sum *__restrict__ partials, int split_length, int group_m, int dies, int stagger
-#define WORK_ARGUMENTS partials, split_length, group_m, dies, stagger
-
 namespace tb::gemm {
 
 struct Work {
@@ -41,35 +36,34 @@ TB_DEVICE u32 gather_by_die(u32 block, u32 blocks, u32 dies) {
 // Rows whose stride is a multiple of 512 bytes fall on a few of AMD's memory channels, as long as all blocks
 // read the same k. With `stagger`, neighbouring columns of tiles start at least 256 bytes apart.
 template <int TileM, int TileN, int SliceK>
-TB_DEVICE Work find_work(const Problem& p, WORK_PARAMETERS) {
+TB_DEVICE Work find_work(const Problem& p) {
   constexpr int columns = gated ? TileN / 2 : TileN;
   const u32 tiles_m = static_cast<u32>(ceil_div(p.m, TileM));
   const u32 tiles_n = static_cast<u32>(ceil_div(p.out_n(), columns));
-  const u32 tile = gather_by_die(blockIdx.x, tiles_m * tiles_n, dies);
-  const u32 first_m = tile / (group_m * tiles_n) * group_m;
-  const u32 height = smaller<u32>(group_m, tiles_m - first_m);
+  const u32 tile = gather_by_die(blockIdx.x, tiles_m * tiles_n, p.dies);
+  const u32 first_m = tile / (p.group_m * tiles_n) * p.group_m;
+  const u32 height = smaller<u32>(p.group_m, tiles_m - first_m);
   const u32 in_group = tile - first_m * tiles_n;
-  const int k_begin = static_cast<int>(blockIdx.y) * split_length;
-  const int k_end = smaller(k_begin + split_length, static_cast<int>(p.k));
+  const int k_begin = static_cast<int>(blockIdx.y) * p.split_length;
+  const int k_end = smaller(k_begin + p.split_length, static_cast<int>(p.k));
   const int slices = ceil_div(k_end - k_begin, SliceK);
   const u32 tile_n = wave_uniform(in_group / height);
-  const u32 first_slice = stagger * (tile_n % 32) * ceil_div(256 * 8, SliceK * bits_of<B>) % slices;
+  const u32 first_slice = p.stagger * (tile_n % 32) * ceil_div(256 * 8, SliceK * bits_of<B>) % slices;
   return {i64{wave_uniform(first_m + in_group % height)} * TileM,
           i64{tile_n} * columns,
           k_begin,
           k_end,
           slices,
           static_cast<int>(wave_uniform(first_slice)),
-          split_length < p.k ? partials + (blockIdx.y * p.batch + blockIdx.z) * p.m * p.n : nullptr};
+          p.split_length < p.k ? p.partials + (blockIdx.y * p.batch + blockIdx.z) * p.m * p.n : nullptr};
 }
 
 }  // namespace tb::gemm
 
 // One thread an element of C; the grid is elements x 1 x batch.
-extern "C" __global__ void __launch_bounds__(256)
-    gemm_reduce(GEMM_PARAMETERS, const tb::gemm::Sum* partials, int splits) {
+extern "C" __global__ void __launch_bounds__(256) gemm_reduce(TB_PARAMETERS(gemm_reduce)) {
   using namespace tb;
-  const gemm::Problem p = gemm::Problem{GEMM_ARGUMENTS}.batch_entry(blockIdx.z);
+  const gemm::Problem p = gemm::Problem{TB_ARGUMENTS}.batch_entry(blockIdx.z);
   const u32 element = blockIdx.x * 256 + threadIdx.x;
   const i64 row = element / static_cast<u32>(p.out_n());
   const i64 column = element % static_cast<u32>(p.out_n());

@@ -11,6 +11,7 @@
 
 #include "primitives/activations.h"
 #include "primitives/int4_layout.h"
+#include "tunebook/arguments.h"
 
 namespace tb::moe {
 
@@ -22,7 +23,7 @@ enum class Function { silu, gelu };
 
 inline constexpr Scale scale = Scale::SCALE;
 inline constexpr int scale_block = 128;
-using WeightScale = Select<scale == Scale::group, Value, f32>;
+using WeightScale = WEIGHT_SCALE_TYPE;
 
 TB_DEVICE float gate(float gate_sum, float up_sum) {
   return (Function::FUNCTION == Function::silu ? silu(gate_sum) : gelu(gate_sum)) * up_sum;
@@ -70,6 +71,23 @@ struct Experts {
     const Index index = scale_index(expert, row, at);
     return {scales[index], ZERO_POINTS ? zeros[index] : i8{0}};
   }
+};
+
+// The way up, from the tokens to `gated`, or the way down, from there to `parts`.
+template <bool Up>
+struct Way {
+  Experts experts;
+  const Value* in;
+  Value* out;
+  i64 n, ld_in;  // the columns of `out`, and the stride of `in`
+
+  TB_DEVICE explicit Way(const Arguments& p)
+      : experts(Up ? Experts{p.gate_up, p.gate_up_scale, p.gate_up_zero, 2 * p.inner, p.hidden}
+                   : Experts{p.down, p.down_scale, p.down_zero, p.hidden, p.inner}),
+        in(Up ? p.x : p.gated),
+        out(Up ? p.gated : p.parts),
+        n(Up ? p.inner : p.hidden),
+        ld_in(Up ? p.ldx : p.inner) {}
 };
 
 }  // namespace tb::moe

@@ -73,8 +73,8 @@ struct Loader {
   template <class Source>
   TB_DEVICE Loader(const void* first, u32 stride, Source source)
       : base(static_cast<const char*>(first)), row_bytes(stride / piece_k * chunk_bytes) {
-    TB_UNROLL for (int round = 0; round < rounds; ++round) rows[round] =
-        tile_row(round) < Rows ? source(tile_row(round)) : absent;
+    TB_UNROLL for (int round = 0; round < rounds; ++round)
+      rows[round] = tile_row(round) < Rows ? source(tile_row(round)) : absent;
   }
 
   static TB_DEVICE u32 tile_row(int round) {
@@ -114,7 +114,7 @@ TB_DEVICE void multiply(Sums& sums, const Chunk* stage, int first_m, int first_n
     read_fragments<Layout>(in, stage, first_m, step);
     TB_UNROLL for (int i = 0; i < wave_m / 16; ++i) {
       TB_UNROLL for (int j = 0; j < wave_n / 16; ++j)
-          Instruction::multiply(sums[i][j], in[i].chunks, weights[j].chunks);
+        Instruction::multiply(sums[i][j], in[i].chunks, weights[j].chunks);
     }
   }
 }
@@ -142,16 +142,18 @@ TB_DEVICE void store(const Sums& sums, Value* out, u32 n, u32 rows, u32 columns,
 }
 
 template <bool Up>
-TB_DEVICE void project(const Value* in, const Experts& experts, Value* out, const u32* token_of_row,
-                       const Tile* tiles, u32 n, u32 ld_in) {
+TB_DEVICE void project(const Arguments& p) {
+  const Way<Up> way(p);
+  const Experts& experts = way.experts;
+  const u32 n = way.n, ld_in = way.ld_in;
   constexpr int tile_columns = Up ? TILE_N / 2 : TILE_N;
   const u32 along_n = ceil_div(n, tile_columns), first_column = blockIdx.x % along_n * tile_columns;
   await_predecessor();
-  const Tile tile = tiles[blockIdx.x / along_n];
+  const Tile tile = static_cast<const Tile*>(p.tiles)[blockIdx.x / along_n];
   if (tile.rows == 0) return;
 
-  const InLoader ins(Up ? in : in + i64{tile.first_row} * ld_in, ld_in, [&](u32 row) {
-    return row >= tile.rows ? InLoader::absent : Up ? token_of_row[tile.first_row + row] : row;
+  const InLoader ins(Up ? way.in : way.in + i64{tile.first_row} * ld_in, ld_in, [&](u32 row) {
+    return row >= tile.rows ? InLoader::absent : Up ? p.token_of_row[tile.first_row + row] : row;
   });
   const WeightLoader weights(experts.row_of(tile.expert, 0), experts.k, [&](u32 row) {
     const u32 column = first_column + (Up ? output_of(row) : row);
@@ -167,7 +169,8 @@ TB_DEVICE void project(const Value* in, const Experts& experts, Value* out, cons
   const u32 first_m = wave_index() / WAVES_N * wave_m, first_n = wave_index() % WAVES_N * wave_n;
   const u32 slices = ceil_div(static_cast<u32>(experts.k), SLICE_K);
   Sums sums = {};
-  TB_UNROLL for (int slice = 0; slice < PREFETCH; ++slice) fetch(slice, slice);
+  TB_UNROLL for (int slice = 0; slice < PREFETCH; ++slice)
+    fetch(slice, slice);
   for (u32 slice = 0; slice < slices;) {
     TB_UNROLL for (int turn = 0; turn < (PREFETCH > 2 ? PREFETCH : 2); ++turn, ++slice) {
       Chunk* stage = stage_at(turn % 2);
@@ -180,18 +183,14 @@ TB_DEVICE void project(const Value* in, const Experts& experts, Value* out, cons
       scheduling_fence();
     }
   }
-  store<Up>(sums, out + i64{tile.first_row} * n + first_column, n, tile.rows, n - first_column, first_m,
+  store<Up>(sums, way.out + i64{tile.first_row} * n + first_column, n, tile.rows, n - first_column, first_m,
             first_n);
 }
 
-extern "C" __global__ void __launch_bounds__(threads)
-    moe_up(const Value* x, const Weight* weights, const WeightScale* scales, const i8* zeros, Value* gated,
-           const u32* token_of_row, const Tile* tiles, i64 inner, i64 hidden, i64 ldx) {
-  project<true>(x, {weights, scales, zeros, 2 * inner, hidden}, gated, token_of_row, tiles, inner, ldx);
+extern "C" __global__ void __launch_bounds__(threads) moe_up(TB_PARAMETERS(moe_up)) {
+  project<true>(TB_ARGUMENTS);
 }
 
-extern "C" __global__ void __launch_bounds__(threads)
-    moe_down(const Value* gated, const Weight* weights, const WeightScale* scales, const i8* zeros,
-             Value* parts, const Tile* tiles, i64 hidden, i64 inner) {
-  project<false>(gated, {weights, scales, zeros, hidden, inner}, parts, nullptr, tiles, hidden, inner);
+extern "C" __global__ void __launch_bounds__(threads) moe_down(TB_PARAMETERS(moe_down)) {
+  project<false>(TB_ARGUMENTS);
 }

@@ -1,6 +1,6 @@
-// Both grouped GEMMs on Hopper. Blocks stay, and take turns at the products of a tile of up
-// to TILE_M rows and TILE_N rows of its expert's weights. The weights are wgmma's left operand, so that the
-// tokens lie along the side that can be short, and quantized weights can come from registers.
+// Both grouped GEMMs on Hopper. Blocks stay, and take turns at the products of a tile of up to TILE_M rows
+// and TILE_N rows of its expert's weights. The weights are wgmma's left operand, so that the tokens lie along
+// the side that can be short, and quantized weights can come from registers.
 //
 // WARPGROUPS warpgroups multiply. Of the last one, a warp has the copy engine fetch weights, and three gather
 // the rows. A step of k fills one stage of a ring (hopper_stage.h):
@@ -10,73 +10,42 @@
 // Rows that a tile lacks are not fetched. What the stage holds there reaches only sums that are never stored.
 // Going up, the tensor map makes gate rows and up rows alternate.
 #include "hopper_stage.h"
+#include "primitives/hopper/ring.h"
 #include "primitives/hopper/tma.h"
 #include "sort.h"
 #include "sum.h"
 
 using namespace tb;
 using namespace tb::moe;
-using hopper::Barrier;
 using hopper::TensorMap;
 
 constexpr int row_blocks = TILE_N / hopper::wgmma_rows / WARPGROUPS;  // of one warpgroup
 constexpr int threads = (WARPGROUPS + 1) * hopper::warpgroup_threads, gatherers = 96;
 constexpr int buffer_rows = smaller(TILE_M, 64), buffer_pitch = 144;  // padded, so that banks differ
 
-class Ring {
- public:
-  TB_DEVICE explicit Ring(int stages) : stages_(stages) {
-    if (threadIdx.x < stages) {
-      full(threadIdx.x).init(1 + gatherers);
-      empty(threadIdx.x).init(4 * WARPGROUPS);
-      hopper::publish_barriers();
-    }
-    __syncthreads();
-  }
+struct Ring : hopper::BarrierRing {
+  TB_DEVICE explicit Ring(int stages) : BarrierRing(hopper::dynamic_shared(), stages) {}
 
   static TB_DEVICE SharedAddress memory(int stage) {
     return hopper::dynamic_shared() + 1024 + stage * STAGE_BYTES;
   }
-  static TB_DEVICE Barrier full(int stage) { return {hopper::dynamic_shared() + 16 * stage}; }
-  static TB_DEVICE void release(int stage) { empty(stage).arrive_if(lane_index() == 0); }
-  TB_DEVICE SharedAddress end() const { return memory(stages_); }
-
-  // Each waits for the next stage, and gives its number.
-  TB_DEVICE int next_empty() { return next(empty(stage_), parity_ ^ 1); }
-  TB_DEVICE int next_full() { return next(full(stage_), parity_); }
-
- private:
-  static TB_DEVICE Barrier empty(int stage) { return {full(stage).address + 8}; }
-
-  TB_DEVICE int next(Barrier barrier, u32 parity) {
-    barrier.wait(parity);
-    const int stage = stage_;
-    if (++stage_ == stages_) {
-      stage_ = 0;
-      parity_ ^= 1;
-    }
-    return stage;
-  }
-
-  int stages_, stage_ = 0;
-  u32 parity_ = 0;
+  TB_DEVICE SharedAddress end() const { return memory(stages()); }
 };
 
 template <bool Up>
 struct Projection {
   static constexpr int tile_columns = Up ? TILE_N / 2 : TILE_N;
 
+  const Arguments& p;
   const TensorMap& weights;
-  Experts experts;
-  const Value* in;
-  Value* out;
-  const u32* token_of_row;
-  const Tile* tiles;
-  u32 most_tiles, n, k, ld_in;
+  Way<Up> way{p};
+  u32 n = way.n, k = way.experts.k, ld_in = way.ld_in;
 
   TB_DEVICE void run(int stages, bool read_once) const {
     if (threadIdx.x == 0) hopper::prefetch_map(weights);
     Ring ring(stages);
+    ring.init(1 + gatherers, 4 * WARPGROUPS);
+    __syncthreads();
     // The way down starts only when the way up has got past this wait, so the tiles are ready by then, and
     // its weights can be on their way while it waits for its rows.
     if constexpr (Up) await_predecessor();
@@ -98,10 +67,10 @@ struct Projection {
     const u32 along_n = ceil_div(n, tile_columns);
     const auto tile_of = [&](u32 index) {
       Tile tile{};
-      if (index / along_n < most_tiles) {
+      if (index / along_n < p.most_tiles) {
         asm volatile("ld.global.cg.v4.u32 {%0, %1, %2, %3}, [%4];"
                      : "=r"(tile.expert), "=r"(tile.first_row), "=r"(tile.rows), "=r"(tile.unused)
-                     : "l"(__cvta_generic_to_global(tiles + index / along_n))
+                     : "l"(__cvta_generic_to_global(static_cast<const Tile*>(p.tiles) + index / along_n))
                      : "memory");
       }
       return tile;
@@ -118,13 +87,11 @@ struct Projection {
     for_products([&](const Tile& tile, u32 column) {
       const int row = tile.expert * (Up ? 2 * n : n) + column;
 #pragma unroll 1
-      for (int at = 0; at < k; at += step_k) {
-        const int stage = ring.next_empty();
-        Ring::full(stage).arrive_expecting(rows_offset);
+      for (int at = 0; at < k; at += step_k, ring.advance()) {
+        const hopper::Barrier full = ring.claim(rows_offset);
         TB_UNROLL for (int slab = 0; slab < W_SLABS; ++slab) {
           const hopper::Corner corner{at / weight_slab_k * 128 + slab * 128, Up ? 0 : row, Up ? row : 0};
-          hopper::load_box(Ring::memory(stage) + slab * TILE_N * 128, weights, corner, Ring::full(stage),
-                           policy);
+          hopper::load_box(Ring::memory(ring.stage()) + slab * TILE_N * 128, weights, corner, full, policy);
         }
       }
     });
@@ -138,14 +105,14 @@ struct Projection {
       u32 offsets[rounds];
       TB_UNROLL for (int round = 0; round < rounds; ++round) {
         const u32 row = tile.first_row + smaller(round * rows_a_round + thread / 8, tile.rows - 1);
-        offsets[round] = (Up ? __ldcg(token_of_row + row) : row) * ld_in;
+        offsets[round] = (Up ? __ldcg(p.token_of_row + row) : row) * ld_in;
       }
 #pragma unroll 1
-      for (u32 first = 0; first < k; first += step_k) {
-        const int stage = ring.next_empty();
+      for (u32 first = 0; first < k; first += step_k, ring.advance()) {
+        const int stage = ring.wait_until_empty();
         TB_UNROLL for (int slab = 0; slab < SLABS; ++slab) {
           const u32 at = first + slab * slab_k + thread % 8 * 8;
-          const Value* from = in + (at < k ? at : 0);
+          const Value* from = way.in + (at < k ? at : 0);
           const SharedAddress to = Ring::memory(stage) + rows_offset + slab * TILE_M * 128;
           TB_UNROLL for (int round = 0; round < rounds; ++round) {
             const u32 row = round * rows_a_round + thread / 8;
@@ -157,8 +124,8 @@ struct Projection {
           }
         }
         if constexpr (is_quantized)
-          copy_scales<Up, gatherers>(Ring::memory(stage), experts, tile.expert, column, first, thread);
-        asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(Ring::full(stage).address)
+          copy_scales<Up, gatherers>(Ring::memory(stage), way.experts, tile.expert, column, first, thread);
+        asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(ring.full().address)
                      : "memory");
       }
     });
@@ -180,10 +147,11 @@ struct Projection {
         if (i >= 2) hopper::wgmma_wait<1>();
         unpack<Up>(operands, Ring::memory(stage),
                    (first_block + block) * hopper::wgmma_rows + threadIdx.x / 32 % 4 * 16, slab);
-        TB_UNROLL for (auto& operand : operands) hopper::pin(operand.at);
+        TB_UNROLL for (auto& operand : operands)
+          hopper::pin(operand.at);
         hopper::wgmma_begin();
         TB_UNROLL for (int slice = 0; slice < 4; ++slice)
-            hopper::wgmma<Value>(sums[block], operands[slice], rows(slab, slice), add || slab + slice > 0);
+          hopper::wgmma<Value>(sums[block], operands[slice], rows(slab, slice), add || slab + slice > 0);
         hopper::wgmma_commit();
       }
     } else {
@@ -206,16 +174,16 @@ struct Projection {
       float sums[row_blocks][TILE_M / 2];
       int previous = 0;
 #pragma unroll 1
-      for (u32 at = 0; at < k; at += step_k) {
-        const int stage = ring.next_full();
+      for (u32 at = 0; at < k; at += step_k, ring.advance()) {
+        const int stage = ring.wait_until_full();
         issue_step(sums, stage, first_block, at > 0);
         hopper::wgmma_wait<in_flight ? 1 : 0>();
-        if (!in_flight || at > 0) Ring::release(in_flight ? previous : stage);
+        if (!in_flight || at > 0) ring.release(in_flight ? previous : stage);
         previous = stage;
       }
       if constexpr (in_flight) {
         hopper::wgmma_wait<0>();
-        Ring::release(previous);
+        ring.release(previous);
       }
       TB_UNROLL for (int block = 0; block < row_blocks; ++block) {
         hopper::pin(sums[block]);
@@ -256,7 +224,7 @@ struct Projection {
       TB_UNROLL for (int round = 0; round < ceil_div(buffer_rows, rows_a_round); ++round) {
         const u32 row = round * rows_a_round + thread / row_chunks;
         if (first + row >= tile.rows || column >= n) continue;
-        *reinterpret_cast<uint4*>(out + i64{tile.first_row + first + row} * n + column) =
+        *reinterpret_cast<uint4*>(way.out + i64{tile.first_row + first + row} * n + column) =
             hopper::shared_at<uint4>(buffer + row * buffer_pitch + thread % row_chunks * chunk_bytes);
       }
     }
@@ -265,31 +233,10 @@ struct Projection {
 
 constexpr int resident = TILE_M * row_blocks <= (is_quantized ? 32 : 64) ? 2 : 1;
 
-extern "C" __global__ void __launch_bounds__(threads, resident)
-    moe_up(const __grid_constant__ TensorMap weights, const WeightScale* scales, const i8* zeros,
-           const Value* x, Value* gated, const u32* token_of_row, const Tile* tiles, i64 most_tiles,
-           i64 inner, i64 hidden, i64 ldx, i64 stages, i64 read_once) {
-  const Projection<true> up{weights,
-                            {nullptr, scales, zeros, 2 * inner, hidden},
-                            x,
-                            gated,
-                            token_of_row,
-                            tiles,
-                            u32(most_tiles),
-                            u32(inner),
-                            u32(hidden),
-                            u32(ldx)};
-  up.run(stages, read_once);
+extern "C" __global__ void __launch_bounds__(threads, resident) moe_up(TB_PARAMETERS(moe_up)) {
+  Projection<true>{TB_ARGUMENTS, gate_up_map}.run(stages, read_once);
 }
 
-extern "C" __global__ void __launch_bounds__(threads, resident)
-    moe_down(const __grid_constant__ TensorMap weights, const WeightScale* scales, const i8* zeros,
-             const Value* gated, Value* parts, const Tile* tiles, i64 most_tiles, i64 hidden, i64 inner,
-             i64 stages, i64 read_once) {
-  const Projection<false> down{weights,         {nullptr, scales, zeros, hidden, inner},
-                               gated,           parts,
-                               nullptr,         tiles,
-                               u32(most_tiles), u32(hidden),
-                               u32(inner),      u32(inner)};
-  down.run(stages, read_once);
+extern "C" __global__ void __launch_bounds__(threads, resident) moe_down(TB_PARAMETERS(moe_down)) {
+  Projection<false>{TB_ARGUMENTS, down_map}.run(stages, read_once);
 }

@@ -54,17 +54,24 @@ TB_DEVICE float dot(const Value* in, const Experts& experts, i64 expert, i64 row
   return sum;
 }
 
-// `in` has a row for every `repeats` pairs.
-extern "C" __global__ void __launch_bounds__(128)
-    moe_project(const Value* in, const Weight* weights, const WeightScale* scales, const i8* zeros,
-                Value* out, const u32* chosen, i64 n, i64 k, i64 ld_in, i64 repeats, i64 gated) {
+template <bool Up>
+TB_DEVICE void project(const Arguments& p) {
+  const Way<Up> way(p);
   const i64 pair = blockIdx.x, column = i64{blockIdx.y} * blockDim.x + threadIdx.x;
-  if (column >= n) return;
-  const Experts experts{weights, scales, zeros, gated ? 2 * n : n, k};
+  if (column >= way.n) return;
   float result = 0.0F;
-  for (i64 row = column; row < experts.rows; row += n) {
-    const float sum = dot(in + pair / repeats * ld_in, experts, chosen[pair], row);
-    result = row < n ? sum : gate(result, sum);
+  for (i64 row = column; row < way.experts.rows; row += way.n) {
+    const float sum =
+        dot(way.in + (Up ? pair / p.slots : pair) * way.ld_in, way.experts, p.chosen[pair], row);
+    result = row < way.n ? sum : gate(result, sum);
   }
-  out[pair * n + column] = from_float<Value>(result);
+  way.out[pair * way.n + column] = from_float<Value>(result);
+}
+
+extern "C" __global__ void __launch_bounds__(128) moe_up(TB_PARAMETERS(moe_up)) {
+  project<true>(TB_ARGUMENTS);
+}
+
+extern "C" __global__ void __launch_bounds__(128) moe_down(TB_PARAMETERS(moe_down)) {
+  project<false>(TB_ARGUMENTS);
 }

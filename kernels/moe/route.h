@@ -7,6 +7,7 @@
 
 #include "primitives/activations.h"
 #include "primitives/overlap.h"
+#include "tunebook/arguments.h"
 #if ROUTE_LANES > 1
 #include "primitives/block.h"
 #endif
@@ -54,16 +55,9 @@ TB_DEVICE Rank best_below(Rank limit, Each each) {
   return Rank{key} << 32 | largest_of_lanes(best >> 32 == key ? static_cast<u32>(best) : 0);
 }
 
-TB_DEVICE float sigmoid(float x) { return fast_reciprocal(1.0F + fast_exp2(-log2_e * x)); }
-
-struct Router {
-  const Logit* logits;
-  const f32* bias;
-  u32* chosen;   // [tokens, slots]
-  f32* weights;  // [tokens, top_k + 1]: the last is a factor of all the others
-  float routed_scale;
-  i64 tokens, experts, top_k, slots, groups, top_groups, ld_logits;
-
+// Fills chosen[tokens, slots], and weights[tokens, top_k + 1], of which the last is a factor of all the
+// others.
+struct Router : Arguments {
   TB_DEVICE void route(i64 token) const {
     const u32 lane = threadIdx.x % ROUTE_LANES, count = experts;
     const Logit* row = logits + token * ld_logits;
@@ -78,7 +72,10 @@ struct Router {
       const Rank rank = rank_at(expert < count ? expert : 0);
       held[i] = expert < count ? rank : 0;
     }
-    const auto all = [&](auto visit) { TB_UNROLL for (const Rank rank : held) visit(rank); };
+    const auto all = [&](auto visit) {
+      TB_UNROLL for (const Rank rank : held)
+        visit(rank);
+    };
 #else
     const auto all = [&](auto visit) {
       for (u32 expert = 0; expert < count; ++expert) visit(rank_at(expert));
@@ -89,7 +86,8 @@ struct Router {
     const auto if_open = [&](Rank rank) { return open >> index_of(rank) / group_size % 32 & 1 ? rank : 0; };
 #if ROUTE_LANES > 1
     if (open != ~0U) {
-      TB_UNROLL for (Rank& rank : held) rank = if_open(rank);
+      TB_UNROLL for (Rank& rank : held)
+        rank = if_open(rank);
     }
     const auto candidates = all;
 #else
@@ -149,15 +147,8 @@ struct Router {
 
 }  // namespace tb::moe
 
-#define ROUTER_PARAMETERS                                                                                   \
-  const tb::moe::Logit *logits, const tb::f32 *bias, tb::u32 *chosen, tb::f32 *weights, float routed_scale, \
-      tb::i64 tokens, tb::i64 experts, tb::i64 top_k, tb::i64 slots, tb::i64 groups, tb::i64 top_groups,    \
-      tb::i64 ld_logits
-#define ROUTER_ARGUMENTS \
-  logits, bias, chosen, weights, routed_scale, tokens, experts, top_k, slots, groups, top_groups, ld_logits
-
-extern "C" __global__ void __launch_bounds__(256) moe_route(ROUTER_PARAMETERS) {
+extern "C" __global__ void __launch_bounds__(256) moe_route(TB_PARAMETERS(moe_route)) {
   tb::await_predecessor();
   const tb::i64 token = (tb::i64{blockIdx.x} * blockDim.x + threadIdx.x) / ROUTE_LANES;
-  if (token < tokens) tb::moe::Router{ROUTER_ARGUMENTS}.route(token);
+  if (token < tokens) tb::moe::Router{TB_ARGUMENTS}.route(token);
 }

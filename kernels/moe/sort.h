@@ -40,29 +40,28 @@ TB_DEVICE Prefix prefix_sum(u32 value, u32* wave_totals) {
 
 }  // namespace tb::moe
 
-// With `routes`, it first does moe_route's work, which saves a few tokens a launch.
-extern "C" __global__ void __launch_bounds__(tb::moe::sort_threads)
-    moe_sort(ROUTER_PARAMETERS, tb::u32* row_of_pair, tb::u32* token_of_row, tb::moe::Tile* tiles,
-             tb::i64 most_tiles, tb::i64 routes) {
+// With `sort_routes`, it first does moe_route's work, which saves a few tokens a launch.
+extern "C" __global__ void __launch_bounds__(tb::moe::sort_threads) moe_sort(TB_PARAMETERS(moe_sort)) {
   using namespace tb;
   using namespace tb::moe;
   __shared__ u32 counts[sort_threads], wave_totals[2][sort_threads / wave_size];
   const u32 own = threadIdx.x, pairs = tokens * slots;
   counts[own] = 0;
   await_predecessor();
-  for (int token = wave_index(); routes && token < tokens; token += sort_threads / wave_size)
-    Router{ROUTER_ARGUMENTS}.route(token);
+  for (int token = wave_index(); sort_routes && token < tokens; token += sort_threads / wave_size)
+    Router{TB_ARGUMENTS}.route(token);
   __syncthreads();
 #pragma unroll 4
   for (u32 pair = own; pair < pairs; pair += sort_threads) atomicAdd(&counts[chosen[pair]], 1U);
   __syncthreads();
 
+  Tile* const all = static_cast<Tile*>(tiles);
   const u32 rows = counts[own];
   const u32 first_row = counts[own] = prefix_sum(rows, wave_totals[0]).before;
   const Prefix tile = prefix_sum(ceil_div(rows, TILE_M), wave_totals[1]);
   for (u32 done = 0; done < rows; done += TILE_M)
-    tiles[tile.before + done / TILE_M] = {own, first_row + done, smaller<u32>(rows - done, TILE_M), 0};
-  for (u32 index = tile.total + own; index < most_tiles; index += sort_threads) tiles[index] = {};
+    all[tile.before + done / TILE_M] = {own, first_row + done, smaller<u32>(rows - done, TILE_M), 0};
+  for (u32 index = tile.total + own; index < most_tiles; index += sort_threads) all[index] = {};
 #pragma unroll 4
   for (u32 pair = own; pair < pairs; pair += sort_threads) {
     const u32 row = atomicAdd(&counts[chosen[pair]], 1U);

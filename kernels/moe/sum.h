@@ -13,9 +13,7 @@ struct alignas(SUM_VECTOR * sizeof(Value)) Columns {
 }  // namespace tb::moe
 
 // `plain`, whose SUM_VECTOR is 1, sorts nothing: its rows are the pairs.
-extern "C" __global__ void __launch_bounds__(128)
-    moe_sum(const tb::moe::Value* parts, const tb::f32* weights, const tb::u32* row_of_pair,
-            tb::moe::Value* y, tb::i64 hidden, tb::i64 top_k, tb::i64 slots, tb::i64 ldy) {
+extern "C" __global__ void __launch_bounds__(128) moe_sum(TB_PARAMETERS(moe_sum)) {
   using namespace tb;
   using namespace tb::moe;
   await_predecessor();
@@ -36,10 +34,12 @@ extern "C" __global__ void __launch_bounds__(128)
     }
     TB_UNROLL for (int i = 0; i < together; ++i) {
       if (first + i >= slots) break;
-      TB_UNROLL for (int j = 0; j < SUM_VECTOR; ++j) sums[j] += weight[i] * to_float(part[i].at[j]);
+      TB_UNROLL for (int j = 0; j < SUM_VECTOR; ++j)
+        sums[j] += weight[i] * to_float(part[i].at[j]);
     }
   }
   Columns out;
-  TB_UNROLL for (int j = 0; j < SUM_VECTOR; ++j) out.at[j] = from_float<Value>(sums[j]);
+  TB_UNROLL for (int j = 0; j < SUM_VECTOR; ++j)
+    out.at[j] = from_float<Value>(sums[j]);
   *reinterpret_cast<Columns*>(y + token * ldy + column) = out;
 }

@@ -11,14 +11,9 @@ using namespace tb;
 using namespace tb::rows;
 using T = DTYPE;
 
-#define NORM_PARAMETERS                                                                                     \
-  const T *dy, const T *x, const T *weight, const float *rstd, T *dx, T *d_weight, const float *mean,       \
-      T *d_bias, const T *d_sum, i64 tokens, i64 width, i64 ldy, i64 ldx, i64 lddx, i64 lds, float *shares, \
-      i64 teams
-
 constexpr int sums_a_column = BIAS ? 2 : 1;
 
-extern "C" __global__ void __launch_bounds__(THREADS) norm_backward(NORM_PARAMETERS) {
+extern "C" __global__ void __launch_bounds__(THREADS) norm_backward(TB_PARAMETERS(norm_backward)) {
   await_predecessor();
   const Span columns = Span::whole_row(team_index(), teams, width);
   const Input<T, Read::early, true> weights{weight, columns};
@@ -67,7 +62,8 @@ extern "C" __global__ void __launch_bounds__(THREADS) norm_backward(NORM_PARAMET
 }
 
 // A block takes 32 columns, and SLICES threads share out the terms of each.
-extern "C" __global__ void __launch_bounds__(32 * SLICES) norm_backward_weights(NORM_PARAMETERS) {
+extern "C" __global__ void __launch_bounds__(32 * SLICES)
+    norm_backward_weights(TB_PARAMETERS(norm_backward_weights)) {
   await_predecessor();
   const i64 column = blockIdx.x * 32LL + threadIdx.x % 32;
   const int slice = threadIdx.x / 32;
@@ -76,8 +72,8 @@ extern "C" __global__ void __launch_bounds__(32 * SLICES) norm_backward_weights(
 #pragma unroll 4
   for (i64 row = slice; row < terms; row += SLICES) {
     if constexpr (HELD > 0) {
-      TB_UNROLL for (int kind = 0; kind < sums_a_column; ++kind) sums[kind] +=
-          shares[(kind * teams + row) * width + column];
+      TB_UNROLL for (int kind = 0; kind < sums_a_column; ++kind)
+        sums[kind] += shares[(kind * teams + row) * width + column];
     } else {
       const float d = to_float(dy[row * ldy + column]);
       sums[0] += d * ((to_float(x[row * ldx + column]) - (CENTERED ? mean[row] : 0)) * rstd[row]);
@@ -86,13 +82,13 @@ extern "C" __global__ void __launch_bounds__(32 * SLICES) norm_backward_weights(
   }
 #if SLICES > 1
   __shared__ float of_slice[sums_a_column][SLICES][32];
-  TB_UNROLL for (int kind = 0; kind < sums_a_column; ++kind) of_slice[kind][slice][threadIdx.x % 32] =
-      sums[kind];
+  TB_UNROLL for (int kind = 0; kind < sums_a_column; ++kind)
+    of_slice[kind][slice][threadIdx.x % 32] = sums[kind];
   shared_barrier();
   if (slice > 0) return;
   TB_UNROLL for (int other = 1; other < SLICES; ++other) {
-    TB_UNROLL for (int kind = 0; kind < sums_a_column; ++kind) sums[kind] +=
-        of_slice[kind][other][threadIdx.x];
+    TB_UNROLL for (int kind = 0; kind < sums_a_column; ++kind)
+      sums[kind] += of_slice[kind][other][threadIdx.x];
   }
 #endif
   if (column >= width) return;

@@ -40,16 +40,14 @@ TB_DEVICE float mean_of(const Span& span, const Values& values, float width) {
   Sum sum[1] = {};
   span.for_each([&](int slot, Index offset) {
     const Floats floats = values(slot, offset);
-    TB_UNROLL for (const float x : floats.at) sum[0] += x * shrink;
+    TB_UNROLL for (const float x : floats.at)
+      sum[0] += x * shrink;
   });
   sum_over_team(sum);
   return sum[0] / width / shrink;
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS)
-    norm_forward(const T* x, const T* weight, Out* y, float eps, const T* bias, const T* residual, T* sum,
-                 const OutScale* given_scale, OutScale* scale, float* mean, float* rstd, i64 tokens,
-                 i64 width, i64 ldx, i64 ldy, i64 ldr, i64 lds) {
+extern "C" __global__ void __launch_bounds__(THREADS) norm_forward(TB_PARAMETERS(norm_forward)) {
   await_predecessor();
   const Span span = Span::whole_row(team_index(), tokens, width);
   const Input<T> xs{span.in(x, ldx), span};

@@ -32,7 +32,13 @@ inline constexpr float log2_e = 1.44269504F;
 
 TB_DEVICE float relu(float x) { return x < 0.0F ? 0.0F : x; }
 
-TB_DEVICE float silu(float x) { return x * fast_reciprocal(1.0F + fast_exp2(-log2_e * x)); }
+TB_DEVICE float sigmoid(float x) { return fast_reciprocal(1.0F + fast_exp2(-log2_e * x)); }
+
+TB_DEVICE float silu(float x) { return x * sigmoid(x); }
+
+// The tanh approximation of gelu, as x * sigmoid(x * (linear + cubic * x^2)).
+inline constexpr float gelu_linear = 1.59576912F, gelu_cubic = 0.044715F * gelu_linear;
+TB_DEVICE float gelu_tanh(float x) { return x * sigmoid(x * (gelu_linear + gelu_cubic * x * x)); }
 
 // x * Phi(x), not the tanh approximation. The normal tail is formula 26.2.17 of Abramowitz and Stegun.
 TB_DEVICE float gelu(float x) {

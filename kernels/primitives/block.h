@@ -32,7 +32,8 @@ TB_DEVICE T shuffle_xor(T value, int mask) {
 // Every lane gets the same bits.
 template <class T>
 TB_DEVICE T wave_sum(T value) {
-  TB_UNROLL for (int mask = wave_size / 2; mask > 0; mask /= 2) value += shuffle_xor(value, mask);
+  TB_UNROLL for (int mask = wave_size / 2; mask > 0; mask /= 2)
+    value += shuffle_xor(value, mask);
   return value;
 }
 

@@ -53,7 +53,8 @@ TB_DEVICE void transpose(Floats (&rows)[float_lanes]) {
       mixed[2 * i] = detail::interleave<0>(rows[i], rows[i + float_lanes / 2]);
       mixed[2 * i + 1] = detail::interleave<1>(rows[i], rows[i + float_lanes / 2]);
     }
-    TB_UNROLL for (int i = 0; i < float_lanes; ++i) rows[i] = mixed[i];
+    TB_UNROLL for (int i = 0; i < float_lanes; ++i)
+      rows[i] = mixed[i];
   }
 }
 

@@ -50,8 +50,8 @@ TB_DEVICE void read_fragments(Fragment<Mma> (&fragments)[Count], const Chunk* ti
     asm("" : "+v"(offset));
 #endif
     const auto* own = reinterpret_cast<const Chunk*>(reinterpret_cast<const char*>(tile) + offset);
-    TB_UNROLL for (int i = 0; i < Count; ++i) fragments[i].chunks[c] =
-        Mma::read(own + i * Mma::size * Layout::pitch);
+    TB_UNROLL for (int i = 0; i < Count; ++i)
+      fragments[i].chunks[c] = Mma::read(own + i * Mma::size * Layout::pitch);
   }
 }
 

@@ -46,7 +46,8 @@ struct Mma {
         issue(step, high_part(x[0]), low_part(y[0]));
         issue(step, high_part(x[0]), high_part(y[0]));
       }
-      TB_UNROLL for (int e = 0; e < count; ++e) sums[e] += step[e];
+      TB_UNROLL for (int e = 0; e < count; ++e)
+        sums[e] += step[e];
     } else {
       issue(sums, x[0], y[0]);
     }
@@ -54,7 +55,8 @@ struct Mma {
 
  private:
   static TB_DEVICE Chunk high_part(Chunk floats) {
-    TB_UNROLL for (int i = 0; i < 4; ++i) floats[i] &= 0xffffe000;
+    TB_UNROLL for (int i = 0; i < 4; ++i)
+      floats[i] &= 0xffffe000;
     return floats;
   }
 

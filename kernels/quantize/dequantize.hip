@@ -13,7 +13,8 @@ struct Nibbles {
   static TB_DEVICE Nibbles read(const i4* from) {
     if constexpr (VECTOR > 1) return {read_bits<STREAM>(reinterpret_cast<const Chunk*>(from))};
     Chunk words{};
-    TB_UNROLL for (int i = 0; i < chunk_bytes; ++i) pack_element<1>(words, i, from[i].bits);
+    TB_UNROLL for (int i = 0; i < chunk_bytes; ++i)
+      pack_element<1>(words, i, from[i].bits);
     return {words};
   }
 
@@ -23,8 +24,7 @@ struct Nibbles {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(THREADS)
-    dequantize(const In* x, const ScaleOf<In>* scale, T* y, i64 tokens, i64 width, i64 ldx, i64 ldy) {
+extern "C" __global__ void __launch_bounds__(THREADS) dequantize(TB_PARAMETERS(dequantize)) {
   await_predecessor();
   using Stored = Select<is_same<In, i4>, Nibbles, Piece<Select<is_same<In, i4>, i8, In>>>;
   const Span span = Span::of_team(tokens, width, TILE);

@@ -6,9 +6,6 @@ using namespace tb;
 using namespace tb::rows;
 using T = DTYPE;
 
-#define QUANTIZE_PARAMETERS \
-  const T *x, Out *y, const OutScale *given_scale, OutScale *scale, i64 tokens, i64 width, i64 ldx, i64 ldy
-
 struct Values {
   Input<T> input;
 
@@ -18,12 +15,12 @@ struct Values {
   }
 };
 
-extern "C" __global__ void quantize_reset(OutScale* scale) {
+extern "C" __global__ void quantize_reset(TB_PARAMETERS(quantize_reset)) {
   await_predecessor();
   *scale = from_float<OutScale>(least_scale);
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS) quantize_measure(QUANTIZE_PARAMETERS) {
+extern "C" __global__ void __launch_bounds__(THREADS) quantize_measure(TB_PARAMETERS(quantize_measure)) {
   await_predecessor();
   const Span span = Span::of_team(tokens, width, TILE);
   // Positive floats order as their bits do, and a maximum is the same in any order.
@@ -38,7 +35,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) quantize_measure(QUANTIZE_
 #endif
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS) quantize(QUANTIZE_PARAMETERS) {
+extern "C" __global__ void __launch_bounds__(THREADS) quantize(TB_PARAMETERS(quantize)) {
   await_predecessor();
   const Span span = output_span(tokens, width);
   Output{y, given_scale, scale, tokens, width, ldy}.write(span, Values{{span.in(x, ldx), span}});

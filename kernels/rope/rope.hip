@@ -5,6 +5,7 @@
 // takes one unit of HEADS_EACH heads, which share their angles.
 #include "../rows/pieces.h"
 #include "primitives/overlap.h"
+#include "tunebook/arguments.h"
 
 using namespace tb;
 using namespace tb::rows;
@@ -17,7 +18,8 @@ struct Unit {
 
 TB_DEVICE Unit rotated(const Unit& unit, const Piece<TABLE_DTYPE>& cosines, const Piece<TABLE_DTYPE>& sines) {
   float values[2 * PIECE];
-  TB_UNROLL for (int i = 0; i < PIECE; ++i) values[i] = unit.first[i], values[PIECE + i] = unit.second[i];
+  TB_UNROLL for (int i = 0; i < PIECE; ++i)
+    values[i] = unit.first[i], values[PIECE + i] = unit.second[i];
   TB_UNROLL for (int i = 0; i < PIECE; ++i) {
     float& u = values[INTERLEAVED ? 2 * i : i];
     float& v = values[INTERLEAVED ? 2 * i + 1 : PIECE + i];
@@ -30,12 +32,7 @@ TB_DEVICE Unit rotated(const Unit& unit, const Piece<TABLE_DTYPE>& cosines, cons
           Piece<T>::of(make_floats([&](int i) { return values[PIECE + i]; }))};
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS)
-    rope(T* q, T* k, const TABLE_DTYPE* cos_sin, const i64* positions, const T* v, T* k_cache, T* v_cache,
-         const i64* slots, i64 tokens, i64 heads, i64 kv_heads, i64 head_dim, i64 rotary, i64 table_rows,
-         i64 pages, i64 page_size, i64 q_token_stride, i64 q_head_stride, i64 k_token_stride,
-         i64 k_head_stride, i64 v_token_stride, i64 v_head_stride, i64 k_page_stride, i64 k_slot_stride,
-         i64 k_cache_head_stride, i64 v_page_stride, i64 v_slot_stride, i64 v_cache_head_stride) {
+extern "C" __global__ void __launch_bounds__(THREADS) rope(TB_PARAMETERS(rope)) {
   await_predecessor();
   const Index all_heads = heads + (CACHE ? 2 : 1) * kv_heads;
   const Index units = ceil_div(CACHE ? head_dim : rotary, 2 * PIECE);

@@ -31,7 +31,8 @@ TB_DEVICE float fitting_scale(const Span& span, const Values& values) {
   float largest[1] = {0};
   span.for_each([&](int slot, Index offset) {
     const Floats floats = values(slot, offset);
-    TB_UNROLL for (const float x : floats.at) largest[0] = larger_magnitude(largest[0], x);
+    TB_UNROLL for (const float x : floats.at)
+      largest[0] = larger_magnitude(largest[0], x);
   });
   join_over_team(largest, [](float a, float b) { return larger_magnitude(a, b); });
   return rounded_to<OutScale>(larger_magnitude(least_scale, largest[0] / largest_of<Out>));
@@ -45,7 +46,8 @@ TB_DEVICE void write_piece(T* row, i64 column, const Floats& floats) {
       words[int4_position(i) / 8] |= integer_bits<i4>(floats.at[i]) << int4_position(i) % 8 * 4;
     }
     if constexpr (VECTOR > 1) return write_bits(reinterpret_cast<Chunk*>(row + column / 2), words);
-    TB_UNROLL for (int i = 0; i < chunk_bytes; ++i) row[column / 2 + i] = {packed_element<1>(words, i)};
+    TB_UNROLL for (int i = 0; i < chunk_bytes; ++i)
+      row[column / 2 + i] = {packed_element<1>(words, i)};
   } else {
     Piece<T>::of(floats).write(row + column);
   }

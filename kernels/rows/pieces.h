@@ -13,7 +13,8 @@ struct Floats {
 template <class Element>
 TB_DEVICE Floats make_floats(const Element& element) {
   Floats floats;
-  TB_UNROLL for (int i = 0; i < PIECE; ++i) floats.at[i] = element(i);
+  TB_UNROLL for (int i = 0; i < PIECE; ++i)
+    floats.at[i] = element(i);
   return floats;
 }
 
@@ -85,8 +86,8 @@ struct Piece {
     TB_UNROLL for (int j = 0; j < PIECE / run; ++j) {
       const float* values = floats.at + j * run;
       if constexpr (sizeof(T) == 2 && run == 8) {
-        TB_UNROLL for (int i = 0; i < 4; ++i) piece.runs[j][i] =
-            pack_pair<T>(values[2 * i], values[2 * i + 1]);
+        TB_UNROLL for (int i = 0; i < 4; ++i)
+          piece.runs[j][i] = pack_pair<T>(values[2 * i], values[2 * i + 1]);
       } else {
         Run elements;
         TB_UNROLL for (int i = 0; i < run; ++i) {

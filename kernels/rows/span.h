@@ -11,6 +11,7 @@
 
 #include "pieces.h"
 #include "primitives/overlap.h"
+#include "tunebook/arguments.h"
 #if LANES > 1
 #include "primitives/block.h"
 #endif
@@ -104,7 +105,8 @@ TB_DEVICE void join_over_team([[maybe_unused]] T (&values)[Count], [[maybe_unuse
 #if LANES > 1
   const auto over_lanes = [&](int lanes) {
     TB_UNROLL for (int mask = lanes / 2; mask > 0; mask /= 2) {
-      TB_UNROLL for (T& value : values) value = join(value, shuffle_xor(value, mask));
+      TB_UNROLL for (T& value : values)
+        value = join(value, shuffle_xor(value, mask));
     }
   };
   over_lanes(smaller(LANES, wave_size));
@@ -112,10 +114,12 @@ TB_DEVICE void join_over_team([[maybe_unused]] T (&values)[Count], [[maybe_unuse
   if constexpr (waves > 1) {
     __shared__ T of_wave[Count][waves];
     if (lane_index() == 0) {
-      TB_UNROLL for (int i = 0; i < Count; ++i) of_wave[i][threadIdx.x / wave_size] = values[i];
+      TB_UNROLL for (int i = 0; i < Count; ++i)
+        of_wave[i][threadIdx.x / wave_size] = values[i];
     }
     shared_barrier();
-    TB_UNROLL for (int i = 0; i < Count; ++i) values[i] = of_wave[i][lane_index() % waves];
+    TB_UNROLL for (int i = 0; i < Count; ++i)
+      values[i] = of_wave[i][lane_index() % waves];
     shared_barrier();
     over_lanes(waves);
   }

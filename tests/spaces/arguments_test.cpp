@@ -68,5 +68,15 @@ TEST(Arguments, TheHeaderRefusesWhatHasNoNameOrNoType) {
   }
 }
 
+TEST(BuiltInDefinitions, HaveNoExpressionLongerThan200Characters) {
+  for (const std::string& name : built_in_operators()) {
+    const Json flat = Json::parse(load_operator(name).definition->text).flatten();
+    for (const auto& [place, value] : flat.items()) {
+      if (!value.is_string() || place.ends_with("/description") || place.ends_with("/why")) continue;
+      EXPECT_LE(value.get<std::string>().size(), 200) << name << place;
+    }
+  }
+}
+
 }  // namespace
 }  // namespace tb

@@ -45,15 +45,15 @@ TB_DEVICE void wgmma_wait() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(Pending) : "memory");
 }
 
-// Keeps the compiler from moving uses of `sums` across a begin or a wait.
+// Keeps the compiler from moving uses of `sums` across a begin or a wait. It goes by index, since the
+// compiler does not always unroll a range, which sends the array to memory.
 template <class Sum, int Count>
 TB_DEVICE void pin(Sum (&sums)[Count]) {
-  TB_UNROLL
-  for (Sum& sum : sums) {
+  TB_UNROLL for (int i = 0; i < Count; ++i) {
     if constexpr (is_same<Sum, f32>) {
-      asm volatile("" : "+f"(sum)::"memory");
+      asm volatile("" : "+f"(sums[i])::"memory");
     } else {
-      asm volatile("" : "+r"(sum)::"memory");
+      asm volatile("" : "+r"(sums[i])::"memory");
     }
   }
 }
