@@ -1,5 +1,7 @@
 #include "db/contents.hpp"
 
+#include <algorithm>
+
 namespace tb {
 namespace {
 
@@ -12,6 +14,12 @@ const Row& fetch(const Database& database, ById<Row>& rows, const std::string& i
 
 }  // namespace
 
+const BaselineRow* Contents::baseline(const WinnerRow& winner) const {
+  const auto key = [](const auto& row) { return std::tie(row.device, row.op, row.shape, row.kernel); };
+  const auto found = std::ranges::lower_bound(baselines, key(winner), {}, key);
+  return found != baselines.end() && key(*found) == key(winner) ? &*found : nullptr;
+}
+
 Contents read_contents(const Database& database) {
   const Transaction snapshot = database.transaction(Database::Access::read);
   // A row that is looked up by its key is missed if it is gone; one of these would be lost in silence.
@@ -19,7 +27,8 @@ Contents read_contents(const Database& database) {
   Contents contents{.name = database.name(),
                     .winners = database.all<WinnerRow>("ORDER BY device, op, shape"),
                     .fallbacks = database.all<FallbackRow>("ORDER BY device, op, options, role, kernel"),
-                    .rules = BansAndPins{database.all<RuleRow>("ORDER BY op, shape, config")}};
+                    .rules = BansAndPins{database.all<RuleRow>("ORDER BY op, shape, config")},
+                    .baselines = database.all<BaselineRow>("ORDER BY device, op, shape, kernel")};
   const auto fetch_referred = [&](const auto& row) {
     fetch(database, contents.devices, row.device);
     if (contents.kernels.contains(row.kernel)) return;

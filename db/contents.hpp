@@ -24,6 +24,10 @@ struct Contents {
   ById<ConfigRow> configs;
   ById<CodeRow> code;
   BansAndPins rules;
+  std::vector<BaselineRow> baselines;  // by their key
+
+  // Null unless this winner was timed against an engine.
+  [[nodiscard]] const BaselineRow* baseline(const WinnerRow& winner) const;
 };
 
 Contents read_contents(const Database& database);

@@ -156,6 +156,20 @@ struct LibraryWinnerRow : WinnerRow {
   static constexpr std::string_view table = "library_winners";
 };
 
+// How a winner's kernel fared against an engine's own. It says nothing of a later winner of the shape.
+struct BaselineRow {
+  std::string device, op, shape, kernel, engine;
+  double speed = 1;
+  std::int64_t at = 0;
+
+  static constexpr std::string_view table = "baselines";
+  static constexpr std::string_view columns = "device, op, shape, kernel, engine, speed, at";
+  static constexpr std::size_t key_columns = 4;
+  static auto fields(auto& row) {
+    return std::tie(row.device, row.op, row.shape, row.kernel, row.engine, row.speed, row.at);
+  }
+};
+
 struct FallbackRow {
   std::string device, op, options, role, kernel;
 
@@ -180,7 +194,7 @@ template <class Visit>
 void for_each_table(const Visit& visit) {
   std::apply([&](const auto&... rows) { (visit(rows), ...); },
              std::tuple<DefinitionRow, DeviceRow, ShapeRow, ConfigRow, CodeRow, KernelRow, TrialRow,
-                        WinnerRow, LibraryWinnerRow, FallbackRow, RuleRow>{});
+                        WinnerRow, LibraryWinnerRow, BaselineRow, FallbackRow, RuleRow>{});
 }
 
 }  // namespace tb

@@ -129,6 +129,17 @@ CREATE TABLE library_winners (  -- a vendor's algorithm that goes before the sha
   written_by  TEXT NOT NULL,
   PRIMARY KEY (device, op, shape)
 ) WITHOUT ROWID;
+CREATE TABLE baselines (
+  device   TEXT NOT NULL REFERENCES devices,
+  op       TEXT NOT NULL,
+  shape    TEXT NOT NULL,
+  kernel   TEXT NOT NULL,  -- the winner's when it was timed
+  engine   TEXT NOT NULL,  -- with its version
+  speed    REAL NOT NULL,  -- the time of the engine's kernel over the winner's
+  at       INTEGER NOT NULL,
+  checksum INTEGER NOT NULL,
+  PRIMARY KEY (device, op, shape, kernel)
+) WITHOUT ROWID;
 DROP VIEW IF EXISTS results;
 CREATE VIEW results AS
   SELECT devices.name AS device, devices.target, best.op, shapes.name, best.shape, shapes.calls,
@@ -158,6 +169,7 @@ void migrate(const Connection& connection) {
 std::string_view table_in_format_1(std::string_view table) {
   if (table == "winners") return "(SELECT *, '' AS written_by FROM winners)";
   if (table == "library_winners") return "(SELECT *, '' AS written_by FROM winners WHERE 0)";
+  if (table == "baselines") return "(SELECT *, '' AS engine, 0 AS speed FROM winners WHERE 0)";
   return table;
 }
 

@@ -125,7 +125,10 @@ ChosenPlan BoundOperator::make_plan(Device& device, const Call& call, std::size_
     if (interface_ != nullptr) chosen.layout = layout_of(call);
     chosen.layout.least_arguments = least_arguments;
     select(chosen, workspace_bytes);
-    if (chosen.declined) why_declined = "it is not known to beat the vendor's library here";
+    if (chosen.declined) {
+      why_declined =
+          fmt::format("it is not known to beat the {} here", spec_.between ? "baseline" : "vendor's library");
+    }
   } catch (const Error& error) {
     if (!spec_.only_if_faster || error.kind() != ErrorKind::not_found) throw;
     chosen.declined = true;
@@ -158,7 +161,11 @@ void BoundOperator::select(ChosenPlan& chosen, std::size_t workspace_bytes) cons
       least_refused = std::min(least_refused, choice.launch.workspace_bytes);
       return false;
     }
-    chosen.declined = spec_.only_if_faster && !choice.beats_vendor();
+    const bool asks = spec_.between || !book_->switches().record.empty();
+    const auto standing = asks ? own.standing(problem, choice) : Selector::Standing::untuned;
+    chosen.is_between = choice.match != Match::exact && standing != Selector::Standing::untuned;
+    chosen.declined = spec_.only_if_faster &&
+                      (spec_.between ? standing != Selector::Standing::faster : !choice.beats_vendor());
     try {
       if (!chosen.declined)
         chosen.plan.emplace(book_->program(*chosen.device, *choice.kernel), std::move(choice.launch));

@@ -33,6 +33,7 @@ struct FixedScalar {
 struct ChosenPlan {
   Device* device = nullptr;
   bool declined = false;
+  bool is_between = false;         // two tuned counts; known only where the mode or a recording asks
   std::optional<Plan> plan;        // empty if it is declined, or there is nothing to compute
   Choice choice;                   // its launch has moved into the plan
   std::vector<std::int64_t> dims;  // as the caller gave them
@@ -62,6 +63,7 @@ class BoundOperator {
     std::string options;  // "dtype=f16 bias=true"
     std::optional<Backend> backend;
     bool only_if_faster = false;  // decline wherever ours is not known to beat the vendor's library
+    bool between = false;         // with that, go by Selector::standing
   };
 
   // Rejects unknown dims and options. That the file lacks the operator shows only in a call, so that the
@@ -97,7 +99,7 @@ class BoundOperator {
   void check_scalars(const ChosenPlan& plan, const Call& call) const;
   void run(const ChosenPlan& plan, const Call& call) const;
   void run_checked(const ChosenPlan& plan, const Call& call) const;
-  void record(std::span<const std::int64_t> dims, Stream stream) const;
+  void record(std::span<const std::int64_t> dims, const ChosenPlan* plan, Stream stream) const;
   void log(const ChosenPlan& plan, const std::string& why_declined) const;
 
   std::shared_ptr<OpenBook> book_;

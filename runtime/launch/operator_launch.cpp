@@ -59,8 +59,14 @@ const ChosenPlan& BoundOperator::lookup(const Call& call) const {
 }
 
 bool BoundOperator::launch(const Call& call) const {
-  if (!book_->switches().record.empty()) [[unlikely]]
-    record(call.dims, call.stream);
+  if (!book_->switches().record.empty()) [[unlikely]] {
+    const ChosenPlan* plan = nullptr;
+    try {
+      if (interface_ != nullptr) plan = &lookup(call);
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it is recorded, and then fails again below
+    }
+    record(call.dims, plan, call.stream);
+  }
   if (interface_ == nullptr && spec_.only_if_faster && book_->switches().log.empty())
     return false;  // needs no driver
   const ChosenPlan& plan = lookup(call);
@@ -70,7 +76,7 @@ bool BoundOperator::launch(const Call& call) const {
 
 bool BoundOperator::launch(const ChosenPlan& plan, const Call& call) const {
   if (!book_->switches().record.empty()) [[unlikely]]
-    record(plan.dims, call.stream);
+    record(plan.dims, &plan, call.stream);
   if (!plan.plan) return !plan.declined;
   if (&current_device(backend_) != plan.device)
     reject("{}: the plan was made for another device or context", spec_.name);
@@ -149,7 +155,7 @@ void BoundOperator::run_checked(const ChosenPlan& plan, const Call& call) const 
        shape_key(*interface_, called.shape()), plan.choice.kernel->row->config, *mismatch);
 }
 
-void BoundOperator::record(std::span<const std::int64_t> dims, Stream stream) const {
+void BoundOperator::record(std::span<const std::int64_t> dims, const ChosenPlan* plan, Stream stream) const {
   if (dims.size() > dim_names_.size())
     return;  // with no database, only a caller that names its dims is counted
   Settings shape;
@@ -158,7 +164,12 @@ void BoundOperator::record(std::span<const std::int64_t> dims, Stream stream) co
     shape.emplace_back(dim_names_[index], dims[index]);
   }
   shape.insert(shape.end(), options_.begin(), options_.end());
-  record_shape(book_->switches().record, spec_.name, shape, current_device(backend_).is_capturing(stream));
+  const bool has_match = plan != nullptr && plan->choice.kernel != nullptr;
+  const std::string_view match = !has_match         ? "none"
+                                 : plan->is_between ? "between"
+                                                    : name_of(plan->choice.match);
+  record_shape(book_->switches().record, spec_.name, shape,
+               {match, plan == nullptr || plan->declined, current_device(backend_).is_capturing(stream)});
 }
 
 }  // namespace tb

@@ -24,13 +24,13 @@ constexpr std::chrono::seconds flush_interval{2};
 
 class Recorder {
  public:
-  void record(const std::string& folder, std::string shape, bool captured) {
+  void record(const std::string& folder, std::string shape, const CallOutcome& outcome) {
     const std::scoped_lock lock{mutex_};
     if (owner_ != ::getpid() || folder != folder_) start(folder);
     if (counts_.size() >= most_shapes && !counts_.contains(shape)) return;
     Count& count = counts_[std::move(shape)];
-    const bool is_news = ++count.calls == 1 || (captured && !count.captured);
-    count.captured = count.captured || captured;
+    const bool is_news = ++count.calls == 1 || (outcome.captured && !count.last.captured);
+    count.last = {outcome.match, outcome.declined, outcome.captured || count.last.captured};
     if ((is_news && counts_.size() <= most_written_at_once) || Clock::now() >= next_flush_) write();
   }
 
@@ -42,7 +42,7 @@ class Recorder {
  private:
   struct Count {
     std::int64_t calls = 0;
-    bool captured = false;
+    CallOutcome last;  // but captured if any call was
   };
 
   // Also in a child of fork, which has its own file and none of its parent's calls.
@@ -67,7 +67,8 @@ class Recorder {
     const char* separator = "[\n";
     for (const auto& [shape, count] : counts_) {
       file << std::exchange(separator, ",\n") << "  " << shape << ",\"calls\":" << std::to_string(count.calls)
-           << (count.captured ? ",\"captured\":true}" : "}");
+           << R"(,"match":")" << count.last.match << '"' << (count.last.declined ? R"(,"declined":true)" : "")
+           << (count.last.captured ? R"(,"captured":true})" : "}");
     }
     file << (counts_.empty() ? "[]\n" : "\n]\n");
     file.close();
@@ -95,12 +96,13 @@ Recorder& recorder() {
 
 }  // namespace
 
-void record_shape(const std::string& folder, const std::string& op, const Settings& shape, bool captured) {
+void record_shape(const std::string& folder, const std::string& op, const Settings& shape,
+                  const CallOutcome& outcome) {
   Json object{{"op", op}};
   for (const auto& [name, value] : shape) object[name] = to_json(value);
   std::string text = object.dump(-1, ' ', false, Json::error_handler_t::replace);
   text.pop_back();
-  recorder().record(folder, std::move(text), captured);
+  recorder().record(folder, std::move(text), outcome);
 }
 
 void flush_recorded_shapes() noexcept { recorder().flush(); }

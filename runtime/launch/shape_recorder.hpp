@@ -9,9 +9,15 @@
 
 namespace tb {
 
-// `captured`: the call was made during graph capture, so its replays go uncounted. Throws if the file
-// cannot be written the first time.
-void record_shape(const std::string& folder, const std::string& op, const Settings& shape, bool captured);
+struct CallOutcome {
+  std::string_view match;  // of static text
+  bool declined = false;
+  bool captured = false;  // the call was made during graph capture, so its replays go uncounted
+};
+
+// Throws if the file cannot be written the first time.
+void record_shape(const std::string& folder, const std::string& op, const Settings& shape,
+                  const CallOutcome& outcome);
 
 void flush_recorded_shapes() noexcept;
 

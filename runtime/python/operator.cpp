@@ -118,9 +118,13 @@ struct Operator::Request {
   bool on_rows = false;
 };
 
-Operator::Operator(std::shared_ptr<OpenBook> book, std::string name, std::string options, bool only_if_faster)
+Operator::Operator(std::shared_ptr<OpenBook> book, std::string name, std::string options, bool only_if_faster,
+                   bool between)
     : book_(std::move(book)),
-      spec_{.name = std::move(name), .options = std::move(options), .only_if_faster = only_if_faster} {
+      spec_{.name = std::move(name),
+            .options = std::move(options),
+            .only_if_faster = only_if_faster,
+            .between = between} {
   definition_ = bound(Backend::cpu).interface();
   if (definition_ == nullptr) return;
   for (const Argument& argument : definition_->args) {
@@ -321,15 +325,20 @@ nb::object Operator::plan(const std::string& device, const nb::kwargs& dims) {
   const ChosenPlan chosen = bound(place.backend, names).choose({.dims = values, .workspace_bytes = SIZE_MAX});
   if (chosen.declined) return nb::none();
   if (!chosen.plan)
-    return nb::make_tuple("default", "", "", "{}", "there is nothing to compute", 0, nb::none(), nb::none());
+    return nb::make_tuple("default", "", "", "{}", "there is nothing to compute", 0, nb::none(), nb::none(),
+                          nb::none());
   const Choice& choice = chosen.choice;
   const ConfigRow& config = *choice.kernel->config_row;
   const auto time = [&](std::optional<double> WinnerRow::* column) {
     return choice.winner != nullptr && choice.winner->*column ? nb::cast(*(choice.winner->*column))
                                                               : nb::none();
   };
+  const BaselineRow* baseline = choice.winner != nullptr && choice.winner->us
+                                    ? book_->catalog().contents().baseline(*choice.winner)
+                                    : nullptr;
   return nb::make_tuple(name_of(choice.match), config.id, config.variant, config.params, choice.reason(),
-                        chosen.workspace_bytes(), time(&WinnerRow::us), time(&WinnerRow::vendor_us));
+                        chosen.workspace_bytes(), time(&WinnerRow::us), time(&WinnerRow::vendor_us),
+                        baseline != nullptr ? nb::cast(*choice.winner->us * baseline->speed) : nb::none());
 }
 
 nb::list Operator::signature() const {

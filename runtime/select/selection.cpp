@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <compare>
 
 #include "db/keys.hpp"
 #include "runtime/driver/chips.hpp"
@@ -13,6 +14,7 @@ namespace tb {
 namespace {
 
 constexpr std::size_t most_rivals = 12;
+constexpr float most_capacity_distance = 0.1F;  // between shapes that differ in nothing else
 // A scaled time is less sure the further it was carried: this much for each factor of e in a dim.
 constexpr double doubt_per_distance = 0.05;
 // Winners were timed at different temperatures, so half of an estimate's error, up to this much, is put down
@@ -34,7 +36,8 @@ class Selector::Round {
     const std::vector<std::int64_t>& dims = problem_.shape().dims;
     std::vector<float> logs;
     logs.reserve(dims.size());
-    for (const std::int64_t dim : dims) logs.push_back(std::log1p(static_cast<float>(dim)));
+    for (const std::int64_t size : dims) logs.push_back(selector_.log_of(logs.size(), size));
+    std::vector<Neighbour> own;
     std::vector<Neighbour> neighbours(shelf.entries.size());
     for (std::size_t entry = 0; entry < neighbours.size(); ++entry) {
       // Each dim counts by itself: shapes of one volume can be nothing alike.
@@ -42,11 +45,16 @@ class Selector::Round {
       for (std::size_t dim = 0; dim < dims.size(); ++dim)
         distance += std::abs(shelf.log_dims[entry * dims.size() + dim] - logs[dim]);
       neighbours[entry] = {static_cast<std::uint32_t>(entry), distance};
-      if (distance > 0 || !std::equal(dims.begin(), dims.end(), &shelf.dims[entry * dims.size()])) continue;
-      const Entry& own = shelf.entries[entry];
-      const bool as_checked = shelf.match == Match::exact && is_dense_and_aligned();
-      if ((as_checked || travels(shelf, *own.kernel)) && admits(*own.kernel) &&
-          offer(shelf, *own.kernel, own.row, shelf.match)) {
+      if (distance < most_capacity_distance && selector_.agrees(shelf, entry, dims))
+        own.push_back(neighbours[entry]);
+    }
+    std::sort(own.begin(), own.end());  // the nearest capacities first
+    for (const auto [entry, distance] : own) {
+      const StoredKernel& kernel = *shelf.entries[entry].kernel;
+      const bool as_checked = shelf.match == Match::exact && is_dense_and_aligned() &&
+                              std::equal(dims.begin(), dims.end(), &shelf.dims[entry * dims.size()]);
+      if ((as_checked || travels(shelf, kernel)) && admits(kernel) &&
+          offer(shelf, kernel, shelf.entries[entry].row, shelf.match)) {
         return true;
       }
     }
@@ -65,7 +73,7 @@ class Selector::Round {
     std::uint32_t entry = 0;
     float distance = 0;
     // One comparison orders by distance, which is never negative, and then by entry.
-    friend auto operator<=>(Neighbour left, Neighbour right) {
+    friend std::strong_ordering operator<=>(Neighbour left, Neighbour right) {
       return std::bit_cast<std::uint64_t>(left) <=> std::bit_cast<std::uint64_t>(right);
     }
   };

@@ -16,10 +16,15 @@ std::string_view name_of(Match match) {
   return names[static_cast<std::size_t>(match)];
 }
 
-bool Choice::beats_vendor() const {
-  return match == Match::exact && winner->us && winner->vendor_us &&
-         *winner->us * (1 + winner->spread.value_or(0)) < *winner->vendor_us;
+namespace {
+
+bool is_faster_than_vendor(const WinnerRow& winner) {
+  return winner.us && winner.vendor_us && *winner.us * (1 + winner.spread.value_or(0)) < *winner.vendor_us;
 }
+
+}  // namespace
+
+bool Choice::beats_vendor() const { return match == Match::exact && is_faster_than_vendor(*winner); }
 
 std::string Choice::reason() const {
   switch (match) {
@@ -111,9 +116,9 @@ void Selector::stock(Shelf& shelf, const DeviceRow& device) {
     if (stored == nullptr) continue;
     const std::string_view dims_key =
         trim(std::string_view{winner.shape}.substr(0, winner.shape.size() - options_key_.size()));
-    for (const std::int64_t dim : parse_dims_key(interface(), dims_key)) {
-      shelf.dims.push_back(dim);
-      shelf.log_dims.push_back(std::log1p(static_cast<float>(dim)));
+    for (std::size_t dim = 0; const std::int64_t size : parse_dims_key(interface(), dims_key)) {
+      shelf.dims.push_back(size);
+      shelf.log_dims.push_back(log_of(dim++, size));
     }
     shelf.entries.emplace_back(&winner, stored);
   }
@@ -122,6 +127,37 @@ void Selector::stock(Shelf& shelf, const DeviceRow& device) {
       shelf.fallbacks.emplace_back(fallback.role, stored);
     }
   }
+}
+
+float Selector::log_of(std::size_t dim, std::int64_t size) const {
+  return std::log1p(static_cast<float>(size)) * (interface().dims[dim].capacity ? 1e-4F : 1);
+}
+
+bool Selector::agrees(const Shelf& shelf, std::size_t entry, const std::vector<std::int64_t>& dims,
+                      std::size_t first) const {
+  for (std::size_t dim = first; dim < dims.size(); ++dim) {
+    if (shelf.dims[entry * dims.size() + dim] != dims[dim] && !interface().dims[dim].capacity) return false;
+  }
+  return true;
+}
+
+Selector::Standing Selector::standing(const Problem& problem, const Choice& choice) const {
+  const auto wins = [&](const WinnerRow* winner) {
+    const BaselineRow* baseline = catalog_.contents().baseline(*winner);
+    return baseline != nullptr ? baseline->speed > 1 : is_faster_than_vendor(*winner);
+  };
+  if (choice.match == Match::exact) return wins(choice.winner) ? Standing::faster : Standing::not_faster;
+  const std::vector<std::int64_t>& dims = problem.shape().dims;
+  if (choice.match != Match::near_shape || dims.empty()) return Standing::untuned;
+  const Shelf& shelf = shelves_.front();
+  std::map<std::int64_t, const WinnerRow*> counts;
+  for (std::size_t entry = 0; entry < shelf.entries.size(); ++entry) {
+    if (agrees(shelf, entry, dims, 1))
+      counts.emplace(shelf.dims[entry * dims.size()], shelf.entries[entry].row);
+  }
+  const auto above = counts.lower_bound(dims[0]);
+  if (above == counts.begin() || above == counts.end() || above->first == dims[0]) return Standing::untuned;
+  return wins(std::prev(above)->second) && wins(above->second) ? Standing::faster : Standing::not_faster;
 }
 
 Problem Selector::problem(std::vector<std::int64_t> dims, const Layout& layout) const {

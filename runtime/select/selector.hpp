@@ -65,6 +65,12 @@ class Selector {
   using Take = std::function<bool(Choice& choice)>;
   void choose(const Problem& problem, const Layout& layout, const Take& take) const;
 
+  // How this device's winners fared against their baseline, which is an engine's kernel where one was timed,
+  // and else the vendor's library. For a shape that was not tuned, the two winners count that differ from it
+  // only in the first dim and lie nearest on either side.
+  enum class Standing : std::uint8_t { untuned, not_faster, faster };
+  [[nodiscard]] Standing standing(const Problem& problem, const Choice& choice) const;
+
   // What launches are checked against.
   [[nodiscard]] std::optional<Choice> reference(const Problem& problem, const Layout& layout) const;
 
@@ -84,10 +90,15 @@ class Selector {
     Match match = Match::exact;
     std::deque<Entry> entries;
     std::vector<std::int64_t> dims;  // of each entry in turn
-    std::vector<float> log_dims;
+    std::vector<float> log_dims;     // those of capacities weigh next to nothing
     std::vector<std::pair<std::string_view, const StoredKernel*>> fallbacks;  // with their roles
   };
   class Round;
+
+  [[nodiscard]] float log_of(std::size_t dim, std::int64_t size) const;
+  // Whether an entry has these dims from `first` on, capacities apart.
+  [[nodiscard]] bool agrees(const Shelf& shelf, std::size_t entry, const std::vector<std::int64_t>& dims,
+                            std::size_t first = 0) const;
 
   std::optional<std::size_t> edition_of(const Definition& definition);
   const StoredKernel* kernel(const std::string& id);

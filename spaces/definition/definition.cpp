@@ -111,11 +111,11 @@ class OperatorReader {
     const auto items = bounded_items(root_.at("dims"), 0, max_list_entries);
     Scope dims_alone(rules_->program);
     for (const JsonPlace& json : items) {
-      if (json.is_object()) json.allow({"name", "default", "canonical"});
+      if (json.is_object()) json.allow({"name", "default", "canonical", "capacity"});
       Dim dim{expressions_.new_name(json.is_object() ? json.at("name").text() : json.text(), json)};
-      if (const auto fallback = json.is_object() ? json.find("default") : std::nullopt) {
-        dim.fallback = fallback->integer();
-        if (*dim.fallback < 0) fallback->refuse("a size cannot be negative");
+      for (const auto& [key, size] : {std::pair{"default", &dim.fallback}, {"capacity", &dim.capacity}}) {
+        const auto given = json.is_object() ? json.find(key) : std::nullopt;
+        if (given && size->emplace(given->integer()) < 0) given->refuse("a size cannot be negative");
       }
       expressions_.scope().add_input(dim.name, Op::shape_global, rules_->first_dim + definition_.dims.size());
       dims_alone.add_input(dim.name, Op::global, definition_.dims.size());

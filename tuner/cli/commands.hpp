@@ -22,10 +22,11 @@ void add_merge(Command& root);
 void add_diff(Command& root);
 void add_ban(Command& root);
 void add_pin(Command& root);
+void add_baseline(Command& root);
 void add_run(Command& root);
 void add_pretuned(Command& root);
 
-// --op, --shapes, --tp, --tokens, and a shape given as words.
+// --op, --shapes, --tp, --tokens, --for, and a shape given as words.
 struct ShapeFlags {
   std::string op;
   ShapeQuery query;
@@ -36,6 +37,8 @@ struct ShapeFlags {
     command.option("--shapes", query.files, "Shape files, or names of bundled lists");
     command.option("--tp", query.tp, "Tensor-parallel ranks, for a model's config");
     command.option("--tokens", query.tokens, "Token counts, for a model's config");
+    command.option("--for", query.engine,
+                   "vllm or transformers: the calls that this engine makes for a model");
     command.option("shape", words, "Shapes as words, as in m=1,16 n=8192 k=8192");
   }
 };

@@ -23,6 +23,7 @@ int main(int argc, char** argv) {
     add_diff(root);
     add_ban(root);
     add_pin(root);
+    add_baseline(root);
     add_run(root);
     add_pretuned(root);
   };

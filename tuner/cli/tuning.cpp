@@ -89,6 +89,18 @@ void print_estimate(const Fleet& fleet, const std::vector<Workload::Tasks>& work
              format_duration(std::min(longest, settings.budget.value_or(longest))));
 }
 
+void note_new_shapes(const std::vector<Task>& tasks, const Database& database, Console& console) {
+  constexpr std::size_t most_named = 10;
+  std::size_t count = 0;
+  for (const Task& task : tasks) {
+    if (!database.find<WinnerRow>(task.model->row.id, task.definition().name, task.key) &&
+        ++count <= most_named)
+      console.note("New: " + task.label());
+  }
+  console.note(
+      fmt::format("{} of the {} recorded shapes are new to {}", count, tasks.size(), database.name()));
+}
+
 Exit report(const TuningFlags& flags, const Workload& workload, const TuningOutcome& outcome,
             const Database& database, Console& console) {
   using Key = std::tuple<std::string, std::string, std::string>;
@@ -156,6 +168,7 @@ Exit run_tuning(const TuningFlags& flags) {
   }
   const auto database = open_for_writing(flags.database);
   use_stored_names(fleet, database->all<DeviceRow>());
+  if (workload.is_recording()) note_new_shapes(work.front().tasks, *database, console);
   const TuningOutcome outcome =
       tune(workload, std::move(work), fleet, settings, *database, stop, console, started);
   const Exit status = report(flags, workload, outcome, *database, console);

@@ -71,6 +71,10 @@ class ModelReader {
     const auto dtype = config_.find("DTYPE");
     if (!dtype) note("names no dtype, so bf16 is assumed");
     if (dtype) model_.dtype = type_word(dtype->to_string()).to_string();
+    if (model_.dtype == "f32" && !file_.query.engine.empty()) {
+      note("is f32, and the plug-ins run 16 bits, so bf16 is listed; load the model in bf16");
+      model_.dtype = "bf16";
+    }
     model_.has_layernorm = config_.flag("LAYERNORM");
     model_.has_static_scales = quantization_.has_static_scales();
     const Value positions = *config_.find("POSITIONS");
@@ -193,6 +197,8 @@ class ModelReader {
                            .head_dim = config_.size("HEAD_DIM"),
                            .value_dim = config_.size("VALUE_DIM"),
                            .causal = config_.flag("CAUSAL")};
+    found.has_sinks = config_.flag("SINKS");
+    found.is_capped = config_.flag("SOFT_CAP");
     if (slides && found.causal) found.window = config_.size("WINDOW");
     if (config_.flag("QK_NORM"))
       found.qk_norm = config_.flag("QK_NORM_SPANS_HEADS") ? Norm::all_heads : Norm::each_head;
@@ -277,6 +283,7 @@ class ModelReader {
       found.moe = routed(
           routing, {{"hidden", input}, {"inner", found.width}, {"experts", found.count}, {"top_k", top_k}});
       found.top_k = top_k;
+      found.routes_as_moe_does = config_.flag("USUAL_ROUTER");
       check_blocks(found.moe.types, "the experts", found.width);
       // Shared experts like the others, and without a gate of their own, join them.
       if (!found.shared || shared_gate || input != hidden || shared_width % whole_width != 0) return;
@@ -300,7 +307,7 @@ class ModelReader {
     MoeRow moe{.settings = std::move(sizes),
                .types = quantization_.layer(module_names(config_.word("EXPERTS_MODULE") + ".0", "down"),
                                             model_.dtype),
-               .function = config_.word("FUNCTION"),
+               .function = our_function(config_.word("EXPERT_FUNCTION")),
                .unsupported = config_.word("EXPERT_LIMIT")};
     if (const auto weights = config_.find("EXPERT_WEIGHTS");
         weights && type_word(weights->to_string()) != type_word(moe.types.a_type))
@@ -310,9 +317,12 @@ class ModelReader {
                           {{"groups", groups}, {"top_groups", config_.size("TOP_GROUPS")}});
     if (routing != "softmax") moe.settings.emplace_back("routing", Value::word(routing));
     if (!config_.flag("RENORMALIZE")) moe.settings.emplace_back("renormalize", 0);
-    if (routing != "softmax" && routing != "sigmoid")
+    if (routing != "softmax" && routing != "sigmoid" && routing != "given")
       moe.unsupported = fmt::format("moe has no routing by {}", quote(routing));
-    if (!config_.flag("GATED")) moe.unsupported = "moe's experts are gated, and these have no gate";
+    if (config_.flag("GATED") == (moe.function == "relu2"))
+      moe.unsupported = "moe's experts have no gate if their function is relu2, and otherwise have one";
+    if (config_.flag("EXPERT_BIAS")) moe.settings.emplace_back("biases", 1);
+    if (config_.flag("WEIGHTS_ON_INPUT")) moe.settings.emplace_back("weights_on_input", 1);
     return moe;
   }
 
@@ -326,6 +336,12 @@ class ModelReader {
 };
 
 }  // namespace
+
+std::string our_function(const std::string& function) {
+  if (function == "swish") return "silu";
+  const bool is_tanh = function == "gelu_new" || function == "gelu_fast" || function == "gelu_pytorch_tanh";
+  return is_tanh ? "gelu_tanh" : function;
+}
 
 std::vector<Projection> fused(const std::vector<Projection>& projections) {
   std::vector<Projection> all;

@@ -23,6 +23,9 @@ struct Projection {
 // As inference servers run them: q, k and v are one, as are gate and up, if they are quantized alike.
 std::vector<Projection> fused(const std::vector<Projection>& projections);
 
+// Our name for an activation as Hugging Face names it, or else that name.
+std::string our_function(const std::string& function);
+
 struct Model {
   struct Attention {
     struct Latent {
@@ -42,6 +45,7 @@ struct Model {
     std::int64_t heads = 0, kv_heads = 0, head_dim = 0, value_dim = 0;  // as prefill sees them
     std::optional<Latent> latent{};
     bool causal = true;
+    bool has_sinks = false, is_capped = false;
     std::int64_t window = 0;  // 0 for none
     Norm qk_norm = Norm::none;
     Rope rope{};
@@ -61,6 +65,7 @@ struct Model {
     MoeRow moe{};                           // its settings lack only `tokens`
     std::optional<Mlp> shared{};            // its `layers` is 0
     bool moe_takes_shared = false;          // as `shared_experts` among its settings
+    bool routes_as_moe_does = true;         // in an engine too; other routers hand moe their choices
     bool operator==(const Experts&) const = default;
   };
 

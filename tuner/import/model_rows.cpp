@@ -1,6 +1,5 @@
 // A model's row operators, rope and collectives.
 #include <algorithm>
-#include <map>
 
 #include "spaces/support/error.hpp"
 #include "tuner/import/model_shapes.hpp"
@@ -69,18 +68,15 @@ void ModelShapes::add_rope(const Model::Attention& attention) const {
 }
 
 void ModelShapes::add_activations() const {
-  static const std::map<std::string, std::string> ours{
-      {"silu", "silu"},          {"swish", "silu"},          {"gelu", "gelu"},
-      {"gelu_new", "gelu_tanh"}, {"gelu_fast", "gelu_tanh"}, {"gelu_pytorch_tanh", "gelu_tanh"}};
   const auto add_mlp = [&](const Model::Mlp& mlp, bool used) {
-    const auto function = ours.find(mlp.function);
-    const bool known = function != ours.end();
+    const std::string function = our_function(mlp.function);
+    const bool known = function == "silu" || function == "gelu" || function == "gelu_tanh";
     for (const std::string op : {"activation", "activation_backward"}) {
       add({.op = op,
            .used = used && op == "activation",
            .calls = mlp.layers,
            .settings = {{"width", mlp.width},
-                        {"function", Value::word(known ? function->second : mlp.function)},
+                        {"function", Value::word(function)},
                         {"gated", mlp.gated ? 1 : 0}},
            .lacking = known ? "" : no_such_operator("the activation " + mlp.function)});
     }

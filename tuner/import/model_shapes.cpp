@@ -4,6 +4,7 @@
 
 #include "spaces/support/error.hpp"
 #include "spaces/support/text.hpp"
+#include "tuner/import/engine_shapes.hpp"
 
 namespace tb {
 
@@ -105,7 +106,9 @@ ShapeEntry ModelShapes::labelled(const std::string& name, std::int64_t calls) co
 }
 
 void read_model_config(const Json& json, const ShapeFile& file) {
-  ModelShapes{read_model(json, file), file}.add_all();
+  Model model = read_model(json, file);
+  if (!file.query.engine.empty() && model.layers > 0) return add_engine_shapes(model, file);
+  ModelShapes{std::move(model), file}.add_all();
 }
 
 }  // namespace tb

@@ -1,6 +1,5 @@
 #include "tuner/import/moe_row.hpp"
 
-#include "spaces/problem/problem.hpp"
 #include "spaces/support/error.hpp"
 #include "spaces/support/text.hpp"
 #include "tuner/import/operator_source.hpp"
@@ -24,12 +23,7 @@ ShapeEntry moe_entry(const MoeRow& row, ShapeEntry entry) {
   if (entry.unsupported.starts_with("gemm")) entry.unsupported.replace(0, 4, "moe");
   if (!entry.unsupported.empty()) return entry;
   static const DefinitionPtr moe = load_operator("moe").definition;
-  const DeviceInfo cpu;
-  try {
-    const Problem legal(*moe, cpu, make_shape(*moe, entry.settings, cpu.fp8()));
-  } catch (const Error& error) {
-    entry.unsupported = error.what();
-  }
+  entry.unsupported = objection_to(*moe, entry.settings);
   return entry;
 }
 

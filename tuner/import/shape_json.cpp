@@ -35,8 +35,10 @@ void read_shape(const JsonPlace& json, ShapeEntry entry, ShapeCollector& shapes)
   double count = 1;
   for (const JsonPlace& member : json.members()) {
     const std::string_view key = member.key();
-    if (member.json().is_null() || key == "description") continue;
-    if (key == "captured") {
+    if (member.json().is_null() || key == "description" || key == "declined") continue;
+    if (key == "match") {
+      entry.is_recorded = true;
+    } else if (key == "captured") {
       if (member.value().truth())
         shapes.note("Some shapes were recorded during graph capture; their calls leave out the replays");
     } else if (key == "op") {

@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "spaces/problem/problem.hpp"
 #include "spaces/support/error.hpp"
 #include "spaces/support/limits.hpp"
 #include "spaces/support/text.hpp"
 #include "tuner/files.hpp"
+#include "tuner/import/engine_shapes.hpp"
 #include "tuner/import/readers.hpp"
 #include "tuner/import/t1.hpp"
 
@@ -123,6 +125,25 @@ bool read_shape_text(std::string_view text, const ShapeFile& file) {
   return is_model;
 }
 
+void use_capacities(const Definition& definition, Settings& settings) {
+  for (const Dim& dim : definition.dims) {
+    if (!dim.capacity) continue;
+    std::erase_if(settings, [&](const auto& setting) { return setting.first == dim.name; });
+    settings.emplace_back(dim.name, *dim.capacity);
+  }
+}
+
+// The CPU has both 8-bit floats, so only the device can object later.
+std::string objection_to(const Definition& definition, const Settings& settings) {
+  const DeviceInfo cpu;
+  try {
+    const Problem legal(definition, cpu, make_shape(definition, settings, cpu.fp8()));
+  } catch (const Error& error) {
+    return error.what();
+  }
+  return {};
+}
+
 std::vector<Settings> read_shape_words(const std::vector<std::string>& words) {
   std::vector<Settings> lists;  // one for each name
   for (const std::string& word : words) {
@@ -154,6 +175,7 @@ ShapeList read_shapes(const ShapeQuery& query) {
     if (tokens < 0 || tokens > std::int64_t{1} << 32)
       reject("--tokens has {}, which is no count of tokens", tokens);
   }
+  check_engine(query.engine);
   ShapeCollector shapes;
   bool has_model = false;
   for (const std::string& given : query.files) {

@@ -24,7 +24,8 @@ struct ShapeEntry {
     std::int64_t to = 0;
   };
   std::optional<Range> range;
-  std::string note{};  // how it differs from the row that it was read from
+  std::string note{};        // how it differs from the row that it was read from
+  bool is_recorded = false;  // by the runtime, so its capacities are a server's
 };
 
 struct ShapeQuery {
@@ -33,6 +34,7 @@ struct ShapeQuery {
   std::optional<std::int64_t> tp;
   std::vector<std::int64_t> tokens;
   DefinitionPtr definition;  // --op's, so that a table or a model can give shapes to a user's own operator
+  std::string engine{};      // --for
 };
 
 struct ShapeList {
@@ -41,6 +43,12 @@ struct ShapeList {
 };
 
 ShapeList read_shapes(const ShapeQuery& query);
+
+// Gives each capacity the size that the definition names for tuning.
+void use_capacities(const Definition& definition, Settings& settings);
+
+// Why the operator cannot run this shape on any device; empty if it can.
+std::string objection_to(const Definition& definition, const Settings& settings);
 
 // "m=1,16 n=8" gives two shapes.
 std::vector<Settings> read_shape_words(const std::vector<std::string>& words);

@@ -8,6 +8,8 @@
 #include "spaces/support/error.hpp"
 #include "spaces/support/text.hpp"
 #include "tuner/files.hpp"
+#include "tuner/report/html.hpp"
+#include "tuner/report/model_steps.hpp"
 #include "tuner/report/trial_digest.hpp"
 #include "tuner/results/text_table.hpp"
 
@@ -25,15 +27,6 @@ struct Group {
 
   [[nodiscard]] std::string title() const { return definition->name + " on " + describe(device); }
 };
-
-std::string escape_html(std::string_view text) {
-  std::string escaped;
-  for (const char letter : text) {
-    const bool is_markup = std::string_view{"&<>\"'"}.find(letter) != text.npos;
-    escaped += is_markup ? fmt::format("&#{};", int{letter}) : std::string(1, letter);
-  }
-  return escaped;
-}
 
 // Without a '<', no text can end the script element or open a comment in it.
 std::string as_script_data(const Json& json) {
@@ -131,10 +124,12 @@ std::string report_page(const Database& database) {
     if (!group.definition) group = {result.definition, result.device};
     return group;
   };
-  for (Result& winner : read_winners(database)) group_of(winner).winners.push_back(std::move(winner));
+  std::vector<Result> winners = read_winners(database);
+  std::string answers = model_steps(winners);
+  for (Result& winner : winners) group_of(winner).winners.push_back(std::move(winner));
   for_each_trial(database, [&](const Result& trial) { group_of(trial).digest.add(trial); });
 
-  std::string answers = groups.empty() ? "<p>Nothing has been tuned yet.</p>" : "";
+  if (groups.empty()) answers = "<p>Nothing has been tuned yet.</p>";
   Json data = Json::array();
   for (auto& [key, group] : groups) {
     answers += answer(group);

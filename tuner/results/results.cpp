@@ -24,6 +24,7 @@ class Resolver {
         kernel != nullptr ? definition_of(kernel->definition) : definition_for(op, key);
     if (definition != result_.definition || device != result_.device_id || key != result_.key)
       describe_shape(definition, device, key);
+    result_.kernel_id = kernel_id;
     result_.code_id = kernel != nullptr ? kernel->code : "";
     result_.resources = kernel == nullptr ? "" : remembered(resources_, kernel->code, [&] {
       return database_.get<CodeRow>(kernel->code).resources;
@@ -99,6 +100,9 @@ std::vector<Result> read_winners(const Database& database) {
     Result result = resolver.resolve(row.device, row.op, row.shape, row.kernel);
     std::tie(result.us, result.spread, result.vendor_us, result.default_us) =
         std::tie(row.us, row.spread, row.vendor_us, row.default_us);
+    const auto baseline = database.find<BaselineRow>(row.device, row.op, row.shape, row.kernel);
+    if (baseline && row.us)
+      std::tie(result.engine, result.engine_us) = std::pair{baseline->engine, *row.us * baseline->speed};
     Order order{row.op,
                 describe(result.device),
                 options_key(*result.definition, result.shape.options),
@@ -138,6 +142,7 @@ Json to_json(const Result& result) {
             {"spread", number_or_null(result.spread)},
             {"vendor_us", number_or_null(result.vendor_us)},
             {"default_us", number_or_null(result.default_us)}};
+  if (result.engine_us) json.update({{"engine", result.engine}, {"engine_us", *result.engine_us}});
   if (!result.resources.empty() && result.resources != "{}")
     json["resources"] = Json::parse(result.resources);
   if (!result.status.empty()) {

@@ -24,9 +24,11 @@ struct Result {
   std::string device_id;
   DeviceInfo device;
   ConfigRow config;
-  std::string code_id;
+  std::string kernel_id, code_id;
   std::string resources;  // JSON; empty if nothing was compiled
   std::optional<double> us, spread, vendor_us, default_us;
+  std::optional<double> engine_us;  // of a winner that was timed against the engine named next
+  std::string engine;
   std::string status;  // of a trial, as are the next two
   std::string message;
   std::int64_t at = 0;

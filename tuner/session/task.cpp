@@ -76,6 +76,7 @@ Workload::Workload(const std::string& op, ShapeQuery query, const std::vector<st
       continue;
     }
     const Operator& owner = operator_for(entry);
+    if (entry.is_recorded) use_capacities(*owner.definition, entry.settings);
     at_place(entry, [&] { return make_shape(*owner.definition, entry.settings, DeviceInfo{}.fp8()); });
     entries_.emplace_back(&owner, std::move(entry));
   }
@@ -84,6 +85,10 @@ Workload::Workload(const std::string& op, ShapeQuery query, const std::vector<st
   }
   if (entries_.empty() && unsupported_rows_ > 0) console.release_held_notes();
   if (entries_.empty()) reject("{}: has no shape that can be tuned", join_words(query.files));
+}
+
+bool Workload::is_recording() const {
+  return std::ranges::any_of(entries_, [](const auto& pair) { return pair.second.is_recorded; });
 }
 
 const Operator& Workload::operator_for(const ShapeEntry& entry) {

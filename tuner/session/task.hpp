@@ -59,6 +59,7 @@ class Workload {
 
   [[nodiscard]] const std::deque<Operator>& operators() const { return operators_; }
   [[nodiscard]] std::size_t unsupported_rows() const { return unsupported_rows_; }
+  [[nodiscard]] bool is_recording() const;
 
  private:
   const Operator& operator_for(const ShapeEntry& entry);

@@ -32,6 +32,7 @@ class Precedence {
   double operator()(const ShapeRow& row) const { return -row.calls; }
   std::int64_t operator()(const TrialRow& row) const { return row.at; }
   std::int64_t operator()(const RuleRow& row) const { return -row.at; }
+  std::int64_t operator()(const BaselineRow& row) const { return -row.at; }
   int operator()(const KernelRow& row) const {
     return row.ragged == ragged::failed ? 0 : row.ragged == ragged::passed ? 1 : 2;
   }
@@ -96,6 +97,9 @@ std::string pack(const Database& database) {
   for (const WinnerRow& winner : contents.winners) {
     packed.add(winner);
     if (const auto label = database.find<ShapeRow>(winner.op, winner.shape)) packed.add(*label);
+  }
+  for (const BaselineRow& baseline : contents.baselines) {
+    if (packed.has<KernelRow>(baseline.kernel)) packed.add(baseline);
   }
   for (const FallbackRow& fallback : contents.fallbacks) packed.add(fallback);
   for (const RuleRow& rule : contents.rules.rows()) {

@@ -76,6 +76,9 @@ typedef struct tb_op tb_op;
 /* Launch only where tuning on this very shape and device beat the vendor's library. Everywhere else,
  * also where the database has nothing, return TB_DECLINED, so that the caller runs the vendor's kernel. */
 #define TB_ONLY_IF_FASTER 1u
+/* The same, but also launch where the first dim lies between two tuned values whose winners were both faster.
+   Where `tune --for` timed an engine's own kernel, that is the one to beat. */
+#define TB_ONLY_IF_FASTER_BETWEEN 2u
 
 typedef struct tb_op_spec {
   size_t size;         /* sizeof(tb_op_spec) */

@@ -68,7 +68,8 @@ struct LaunchOptions {
 
 struct OpOptions {
   tb_backend backend = TB_BACKEND_AUTO;
-  bool only_if_faster = false;  // see TB_ONLY_IF_FASTER
+  bool only_if_faster = false;          // see TB_ONLY_IF_FASTER
+  bool only_if_faster_between = false;  // see TB_ONLY_IF_FASTER_BETWEEN
 };
 
 namespace detail {
@@ -135,8 +136,13 @@ class Op {
  public:
   Op(const Book& book, const std::string& name, const std::string& dims = "", const std::string& options = "",
      const OpOptions& how = {}) {
-    const tb_op_spec spec{sizeof spec,     name.c_str(), dims.c_str(),
-                          options.c_str(), how.backend,  how.only_if_faster ? TB_ONLY_IF_FASTER : 0};
+    const tb_op_spec spec{sizeof spec,
+                          name.c_str(),
+                          dims.c_str(),
+                          options.c_str(),
+                          how.backend,
+                          (how.only_if_faster ? TB_ONLY_IF_FASTER : 0) |
+                              (how.only_if_faster_between ? TB_ONLY_IF_FASTER_BETWEEN : 0)};
     tb_op* op = nullptr;
     check(tb_op_open(book.get(), &spec, &op));
     handle_.reset(op, tb_op_close);

@@ -20,6 +20,7 @@ class Plan:
     workspace_bytes: int
     us: float | None
     vendor_us: float | None
+    engine_us: float | None = None
 
 
 class Op(_native.Operator):
@@ -35,8 +36,7 @@ class Op(_native.Operator):
         chosen = self._plan(_wheels.device_name(device), **dims)
         if chosen is None:
             return None
-        match, config, variant, params, reason, workspace_bytes, us, vendor_us = chosen
-        return Plan(match, config, variant, json.loads(params), reason, workspace_bytes, us, vendor_us)
+        return Plan(*chosen[:3], json.loads(chosen[3]), *chosen[4:])
 
     def prepare(self, device: str, shapes: Iterable[Mapping[str, int]]) -> int:
         """Load the code of these shapes ahead of the first request, and give the largest workspace."""
@@ -51,10 +51,11 @@ class Operators:
         self._native = native
         self._ops: dict[tuple[object, ...], Op] = {}
 
-    def op(self, name: str, /, *, only_if_faster: bool = False, **options: object) -> Op:
+    def op(self, name: str, /, *, only_if_faster: bool | str = False, **options: object) -> Op:
         """Give an operator, a user's too. Types may be our words or a framework's dtypes.
 
-        With `only_if_faster`, calls are declined wherever tuning did not beat the vendor's library.
+        With `only_if_faster`, calls are declined wherever tuning did not beat the vendor's library. With
+        "between", they also run between two tuned counts whose winners both beat their baseline.
         """
         call = (name, only_if_faster, *options.items())
         try:
@@ -64,7 +65,7 @@ class Operators:
         except TypeError:  # a value without a hash, such as a list
             return self._open(name, only_if_faster, options)
 
-    def _open(self, name: str, only_if_faster: bool, options: Mapping[str, object]) -> Op:
+    def _open(self, name: str, only_if_faster: bool | str, options: Mapping[str, object]) -> Op:
         """Give one `Op` for all spellings of the options' values."""
         words = [
             f"{key}={_frameworks.type_name(value)}" for key, value in options.items() if value is not None
@@ -72,7 +73,9 @@ class Operators:
         for word in words:
             if len(word.replace(",", " ").split()) > 1:
                 raise ArgumentError(f"{name}: the option {word!r} is more than one word")
-        key = (name, " ".join(words), only_if_faster)
+        if isinstance(only_if_faster, str) and only_if_faster != "between":
+            raise ArgumentError(f'only_if_faster is {only_if_faster!r}, and must be True, False or "between"')
+        key = (name, " ".join(words), bool(only_if_faster), only_if_faster == "between")
         if key not in self._ops:
             self._ops[key] = Op(self._native, *key)
         return self._ops[key]
