@@ -69,6 +69,7 @@ if(Python3_FOUND AND NOT TUNEBOOK_SANITIZE)
   add_test(NAME tutorial COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/docs/run_page.py
     ${PROJECT_SOURCE_DIR}/docs/tutorial.md ${PROJECT_BINARY_DIR})
   set_tests_properties(tutorial PROPERTIES LABELS docs TIMEOUT 900)
+  add_test(NAME generated_files COMMAND Python3::Interpreter ${PROJECT_SOURCE_DIR}/scripts/generate --check)
   add_subdirectory(release)
 endif()
 

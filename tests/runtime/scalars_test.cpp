@@ -52,6 +52,11 @@ TEST_F(Editions, AValueThatOnlyANewerEditionTakesIsRefusedOrGoesToThatEdition) {
                 is_error(TB_BAD_ARGUMENT, "argument 2 is given, and the edition in fill.db takes only 1"));
   }
 
+  const tunebook::Op with_newer_dim{tunebook::Book{"fill.db"}, "fill", "n repeats?"};
+  EXPECT_EQ(first_of(with_newer_dim, {}), 3);
+  EXPECT_THAT(error_of([&] { with_newer_dim({4, 2}, {y_.data()}); }),
+              is_error(TB_BAD_ARGUMENT, "2 dims are given"));
+
   const tunebook::Op both{tuned(true, "n=100"), "fill"};
   for (const float factor : {1.0F, 5.0F, 1.0F, 0.0F}) EXPECT_EQ(first_of(both, {factor}), 3 * factor);
   EXPECT_NE(both.plan({4}, {y_.data(), 5.0F}).info().match, TB_MATCH_EXACT);

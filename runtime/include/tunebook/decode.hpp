@@ -19,28 +19,20 @@ inline float given(std::optional<float> scale, const char* op) {
 
 }  // namespace detail
 
-struct MlaDecodeOptions {
-  std::string dtype = "bf16";
-  std::string cache_dtype{};
-
-  [[nodiscard]] std::string spell() const {
-    return detail::setting("dtype", dtype) + detail::setting("cache_dtype", cache_dtype);
-  }
-};
-
+// clang-format off: scripts/generate writes PagedAttentionOptions, PagedAttentionCall
 struct PagedAttentionOptions {
-  std::string dtype = "bf16";
-  std::string cache_dtype{};
-  int head_dim = 128;
+  std::string dtype = "bf16", cache_dtype{};
+  int head_dim = 128;  // 64, 128, 256
 
   [[nodiscard]] std::string spell() const {
-    return MlaDecodeOptions{dtype, cache_dtype}.spell() + detail::setting("head_dim", head_dim);
+    return detail::setting("dtype", dtype) + detail::setting("cache_dtype", cache_dtype) +
+           detail::setting("head_dim", head_dim);
   }
 };
 
 struct PagedAttentionCall {
-  std::int64_t batch = 0, heads = 0, kv_heads = 0, context = 0, query_tokens = 1, page_size = 16, pages = 0;
-  std::int64_t window = 0;
+  std::int64_t batch = 0, heads = 0, kv_heads = 0, context = 0, query_tokens = 1, page_size = 16, pages = 0,
+               window = 0;
   const void *q = nullptr, *k_cache = nullptr, *v_cache = nullptr;
   const std::int32_t *page_table = nullptr, *lengths = nullptr;
   void* out = nullptr;
@@ -52,12 +44,23 @@ struct PagedAttentionCall {
 
   static constexpr const char* dims = "batch heads kv_heads context query_tokens page_size pages window";
   auto spread(const auto& use) const {
-    return use(detail::Sizes{batch, heads, kv_heads, context, query_tokens, page_size, pages, window},
-               List<Arg>{q, k_cache, v_cache, page_table, lengths, out,
-                         detail::given(scale, detail::paged_attention), k_scale, v_scale},
-               detail::Sizes{q_strides.token, q_strides.head, k_cache_strides.page, k_cache_strides.slot,
-                             k_cache_strides.head, v_cache_strides.page, v_cache_strides.slot,
-                             v_cache_strides.head, table_stride, out_strides.token, out_strides.head});
+    return use(
+        detail::Sizes{batch, heads, kv_heads, context, query_tokens, page_size, pages, window},
+        List<Arg>{q, k_cache, v_cache, page_table, lengths, out,
+            detail::given(scale, detail::paged_attention), k_scale, v_scale},
+        detail::Sizes{q_strides.token, q_strides.head, k_cache_strides.page, k_cache_strides.slot,
+            k_cache_strides.head, v_cache_strides.page, v_cache_strides.slot, v_cache_strides.head,
+            table_stride, out_strides.token, out_strides.head});
+  }
+};
+// clang-format on
+
+// clang-format off: scripts/generate writes MlaDecodeOptions, MlaDecodeCall
+struct MlaDecodeOptions {
+  std::string dtype = "bf16", cache_dtype{};
+
+  [[nodiscard]] std::string spell() const {
+    return detail::setting("dtype", dtype) + detail::setting("cache_dtype", cache_dtype);
   }
 };
 
@@ -77,9 +80,10 @@ struct MlaDecodeCall {
         detail::Sizes{batch, heads, context, query_tokens, page_size, pages},
         List<Arg>{q, kv_cache, page_table, lengths, out, detail::given(scale, detail::mla_decode), kv_scale},
         detail::Sizes{q_strides.token, q_strides.head, page_stride, slot_stride, table_stride,
-                      out_strides.token, out_strides.head});
+            out_strides.token, out_strides.head});
   }
 };
+// clang-format on
 
 using PagedAttention = Typed<detail::paged_attention, PagedAttentionOptions, PagedAttentionCall>;
 using MlaDecode = Typed<detail::mla_decode, MlaDecodeOptions, MlaDecodeCall>;

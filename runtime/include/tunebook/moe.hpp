@@ -15,27 +15,29 @@ inline constexpr char moe[] = "moe";
 
 }  // namespace detail
 
+// clang-format off: scripts/generate writes MoeOptions, MoeCall
 struct MoeOptions {
-  std::string dtype = "bf16";
-  std::string w_dtype{}, scale{};
-  std::optional<int> group_size{};
+  std::string dtype = "bf16", w_dtype{};
+  std::string scale{};  // none, tensor, channel, block, group
+  std::optional<int> group_size{};  // 32, 64, 128
   bool zero_points = false;
-  std::string function{}, routing{};
+  std::string function{};  // silu, gelu
+  std::string routing{};  // softmax, sigmoid
   bool renormalize = true;
   std::string logits_dtype{};
 
   [[nodiscard]] std::string spell() const {
     return detail::setting("dtype", dtype) + detail::setting("w_dtype", w_dtype) +
            detail::setting("scale", scale) + detail::setting("group_size", group_size) +
-           detail::flag("zero_points", zero_points) + detail::setting("function", function) +
-           detail::setting("routing", routing) + detail::flag("renormalize", renormalize) +
+           detail::flag("zero_points", zero_points, false) + detail::setting("function", function) +
+           detail::setting("routing", routing) + detail::flag("renormalize", renormalize, true) +
            detail::setting("logits_dtype", logits_dtype);
   }
 };
 
 struct MoeCall {
-  std::int64_t tokens = 0, hidden = 0, inner = 0, experts = 0, top_k = 0;
-  std::int64_t shared_experts = 0, groups = 1, top_groups = 1;
+  std::int64_t tokens = 0, hidden = 0, inner = 0, experts = 0, top_k = 0, shared_experts = 0, groups = 1,
+               top_groups = 1;
   const void *x = nullptr, *logits = nullptr, *gate_up = nullptr, *down = nullptr;
   void* y = nullptr;
   float routed_scale = 1.0F;
@@ -46,12 +48,14 @@ struct MoeCall {
 
   static constexpr const char* dims = "tokens hidden inner experts top_k shared_experts groups top_groups";
   auto spread(const auto& use) const {
-    return use(detail::Sizes{tokens, hidden, inner, experts, top_k, shared_experts, groups, top_groups},
-               List<Arg>{x, logits, gate_up, down, y, routed_scale, bias, gate_up_scale, down_scale,
-                         gate_up_zero, down_zero},
-               detail::Sizes{ldx, ld_logits, ldy});
+    return use(
+        detail::Sizes{tokens, hidden, inner, experts, top_k, shared_experts, groups, top_groups},
+        List<Arg>{x, logits, gate_up, down, y, routed_scale, bias, gate_up_scale, down_scale, gate_up_zero,
+            down_zero},
+        detail::Sizes{ldx, ld_logits, ldy});
   }
 };
+// clang-format on
 
 using Moe = Typed<detail::moe, MoeOptions, MoeCall>;
 

@@ -21,28 +21,21 @@ inline constexpr char rmsnorm[] = "rmsnorm", layernorm[] = "layernorm",
 
 // ---- Norms ------------------------------------------------------------------------------------------------
 
-struct NormBackwardOptions {
-  std::string dtype = "bf16";
-  std::optional<bool> bias{};
-  bool residual = false;
-
-  [[nodiscard]] std::string spell() const {
-    return detail::setting("dtype", dtype) + detail::flag("bias", bias) + detail::flag("residual", residual);
-  }
-};
-
+// clang-format off: scripts/generate writes NormOptions, NormCall, NormBackwardOptions, NormBackwardCall
 struct NormOptions {
   std::string dtype = "bf16";
   std::optional<bool> bias{};
   bool residual = false;
-  std::string out_dtype{}, scale{};
+  std::string out_dtype{};
+  std::string scale{};  // none, tensor, token
   std::optional<bool> dynamic{};
   bool statistics = false;
 
   [[nodiscard]] std::string spell() const {
-    return NormBackwardOptions{dtype, bias, residual}.spell() + detail::setting("out_dtype", out_dtype) +
+    return detail::setting("dtype", dtype) + detail::flag("bias", bias) +
+           detail::flag("residual", residual, false) + detail::setting("out_dtype", out_dtype) +
            detail::setting("scale", scale) + detail::flag("dynamic", dynamic) +
-           detail::flag("statistics", statistics);
+           detail::flag("statistics", statistics, false);
   }
 };
 
@@ -59,9 +52,21 @@ struct NormCall {
 
   static constexpr const char* dims = "tokens width";
   auto spread(const auto& use) const {
-    return use(detail::Sizes{tokens, width},
-               List<Arg>{x, weight, y, eps, bias, residual, sum, given_scale, scale, mean, rstd},
-               detail::Sizes{ldx, ldy, ldr, lds});
+    return use(
+        detail::Sizes{tokens, width},
+        List<Arg>{x, weight, y, eps, bias, residual, sum, given_scale, scale, mean, rstd},
+        detail::Sizes{ldx, ldy, ldr, lds});
+  }
+};
+
+struct NormBackwardOptions {
+  std::string dtype = "bf16";
+  std::optional<bool> bias{};
+  bool residual = false;
+
+  [[nodiscard]] std::string spell() const {
+    return detail::setting("dtype", dtype) + detail::flag("bias", bias) +
+           detail::flag("residual", residual, false);
   }
 };
 
@@ -77,11 +82,13 @@ struct NormBackwardCall {
 
   static constexpr const char* dims = "tokens width";
   auto spread(const auto& use) const {
-    return use(detail::Sizes{tokens, width},
-               List<Arg>{dy, x, weight, rstd, dx, d_weight, mean, d_bias, d_sum},
-               detail::Sizes{ldy, ldx, lddx, lds});
+    return use(
+        detail::Sizes{tokens, width},
+        List<Arg>{dy, x, weight, rstd, dx, d_weight, mean, d_bias, d_sum},
+        detail::Sizes{ldy, ldx, lddx, lds});
   }
 };
+// clang-format on
 
 using RmsNorm = Typed<detail::rmsnorm, NormOptions, NormCall>;
 using LayerNorm = Typed<detail::layernorm, NormOptions, NormCall>;
@@ -90,55 +97,37 @@ using LayerNormBackward = Typed<detail::layernorm_backward, NormBackwardOptions,
 
 // ---- Quantization and activations -------------------------------------------------------------------------
 
+// clang-format off: scripts/generate writes QuantizeOptions, ActivationOptions, ScaledCall
 struct QuantizeOptions {
-  std::string dtype = "bf16";
-  std::string out_dtype{}, scale{};
+  std::string dtype = "bf16", out_dtype{};
+  std::string scale{};  // tensor, token, group
   std::optional<bool> dynamic{};
-  std::optional<int> group_size{};
+  std::optional<int> group_size{};  // 32, 64, 128
 
   [[nodiscard]] std::string spell() const {
     return detail::setting("dtype", dtype) + detail::setting("out_dtype", out_dtype) +
-           detail::setting("scale", scale) + detail::flag("dynamic", dynamic) +
-           detail::setting("group_size", group_size);
-  }
-};
-
-struct DequantizeOptions {
-  std::string dtype = "bf16";
-  std::string in_dtype{}, scale{};
-  std::optional<int> group_size{};
-
-  [[nodiscard]] std::string spell() const {
-    return QuantizeOptions{dtype, "", scale, {}, group_size}.spell() + detail::setting("in_dtype", in_dtype);
-  }
-};
-
-struct ActivationBackwardOptions {
-  std::string dtype = "bf16";
-  std::string function{};
-  bool gated = false;
-
-  [[nodiscard]] std::string spell() const {
-    return detail::setting("dtype", dtype) + detail::setting("function", function) +
-           detail::flag("gated", gated);
+           detail::setting("scale", scale) + detail::setting("group_size", group_size) +
+           detail::flag("dynamic", dynamic);
   }
 };
 
 struct ActivationOptions {
   std::string dtype = "bf16";
-  std::string function{};
+  std::string function{};  // silu, gelu, gelu_tanh
   bool gated = false;
-  std::string out_dtype{}, scale{};
+  std::string out_dtype{};
+  std::string scale{};  // none, tensor, token, group
   std::optional<bool> dynamic{};
-  std::optional<int> group_size{};
+  std::optional<int> group_size{};  // 32, 64, 128
 
   [[nodiscard]] std::string spell() const {
-    return ActivationBackwardOptions{dtype, function, gated}.spell() +
-           QuantizeOptions{"", out_dtype, scale, dynamic, group_size}.spell();
+    return detail::setting("dtype", dtype) + detail::setting("function", function) +
+           detail::flag("gated", gated, false) + detail::setting("out_dtype", out_dtype) +
+           detail::setting("scale", scale) + detail::flag("dynamic", dynamic) +
+           detail::setting("group_size", group_size);
   }
 };
 
-// For Quantize and Activation.
 struct ScaledCall {
   std::int64_t tokens = 0, width = 0;
   const void* x = nullptr;
@@ -149,7 +138,23 @@ struct ScaledCall {
 
   static constexpr const char* dims = "tokens width";
   auto spread(const auto& use) const {
-    return use(detail::Sizes{tokens, width}, List<Arg>{x, y, given_scale, scale}, detail::Sizes{ldx, ldy});
+    return use(
+        detail::Sizes{tokens, width},
+        List<Arg>{x, y, given_scale, scale},
+        detail::Sizes{ldx, ldy});
+  }
+};
+// clang-format on
+
+// clang-format off: scripts/generate writes DequantizeOptions, DequantizeCall
+struct DequantizeOptions {
+  std::string dtype = "bf16", in_dtype{};
+  std::string scale{};  // tensor, token, group
+  std::optional<int> group_size{};  // 32, 64, 128
+
+  [[nodiscard]] std::string spell() const {
+    return detail::setting("dtype", dtype) + detail::setting("in_dtype", in_dtype) +
+           detail::setting("scale", scale) + detail::setting("group_size", group_size);
   }
 };
 
@@ -161,7 +166,23 @@ struct DequantizeCall {
 
   static constexpr const char* dims = "tokens width";
   auto spread(const auto& use) const {
-    return use(detail::Sizes{tokens, width}, List<Arg>{x, scale, y}, detail::Sizes{ldx, ldy});
+    return use(
+        detail::Sizes{tokens, width},
+        List<Arg>{x, scale, y},
+        detail::Sizes{ldx, ldy});
+  }
+};
+// clang-format on
+
+// clang-format off: scripts/generate writes ActivationBackwardOptions, ActivationBackwardCall
+struct ActivationBackwardOptions {
+  std::string dtype = "bf16";
+  std::string function{};  // silu, gelu, gelu_tanh
+  bool gated = false;
+
+  [[nodiscard]] std::string spell() const {
+    return detail::setting("dtype", dtype) + detail::setting("function", function) +
+           detail::flag("gated", gated, false);
   }
 };
 
@@ -173,9 +194,13 @@ struct ActivationBackwardCall {
 
   static constexpr const char* dims = "tokens width";
   auto spread(const auto& use) const {
-    return use(detail::Sizes{tokens, width}, List<Arg>{dy, x, dx}, detail::Sizes{ldy, ldx, lddx});
+    return use(
+        detail::Sizes{tokens, width},
+        List<Arg>{dy, x, dx},
+        detail::Sizes{ldy, ldx, lddx});
   }
 };
+// clang-format on
 
 using Quantize = Typed<detail::quantize, QuantizeOptions, ScaledCall>;
 using Dequantize = Typed<detail::dequantize, DequantizeOptions, DequantizeCall>;
@@ -185,9 +210,11 @@ using ActivationBackward =
 
 // ---- Elementwise ------------------------------------------------------------------------------------------
 
+// clang-format off: scripts/generate writes ElementwiseOptions, ElementwiseCall
 struct ElementwiseOptions {
   std::string dtype = "bf16";
-  std::string operation{}, broadcast{};
+  std::string operation{};  // add, subtract, multiply, divide
+  std::string broadcast{};  // none, row, column
 
   [[nodiscard]] std::string spell() const {
     return detail::setting("dtype", dtype) + detail::setting("operation", operation) +
@@ -203,29 +230,33 @@ struct ElementwiseCall {
 
   static constexpr const char* dims = "tokens width";
   auto spread(const auto& use) const {
-    return use(detail::Sizes{tokens, width}, List<Arg>{a, b, y}, detail::Sizes{lda, ldb, ldy});
+    return use(
+        detail::Sizes{tokens, width},
+        List<Arg>{a, b, y},
+        detail::Sizes{lda, ldb, ldy});
   }
 };
+// clang-format on
 
 using Elementwise = Typed<detail::elementwise, ElementwiseOptions, ElementwiseCall>;
 
 // ---- Rope -------------------------------------------------------------------------------------------------
 
+// clang-format off: scripts/generate writes RopeOptions, RopeCall
 struct RopeOptions {
-  std::string dtype = "bf16";
-  std::string table_dtype{};
+  std::string dtype = "bf16", table_dtype{};
   bool interleaved = false, positions = true, cache = false, backward = false;
 
   [[nodiscard]] std::string spell() const {
     return detail::setting("dtype", dtype) + detail::setting("table_dtype", table_dtype) +
-           detail::flag("interleaved", interleaved) + detail::flag("positions", positions) +
-           detail::flag("cache", cache) + detail::flag("backward", backward);
+           detail::flag("interleaved", interleaved, false) + detail::flag("positions", positions, true) +
+           detail::flag("cache", cache, false) + detail::flag("backward", backward, false);
   }
 };
 
 struct RopeCall {
-  std::int64_t tokens = 0, heads = 0, kv_heads = 0, head_dim = 0, rotary_dim = 0, table_rows = 0;
-  std::int64_t pages = 1024, page_size = 16;
+  std::int64_t tokens = 0, heads = 0, kv_heads = 0, head_dim = 0, rotary_dim = 0, table_rows = 0,
+               pages = 1024, page_size = 16;
   void *q = nullptr, *k = nullptr;
   const void* cos_sin = nullptr;
   const std::int64_t* positions = nullptr;
@@ -241,10 +272,11 @@ struct RopeCall {
         detail::Sizes{tokens, heads, kv_heads, head_dim, rotary_dim, table_rows, pages, page_size},
         List<Arg>{q, k, cos_sin, positions, v, k_cache, v_cache, slots},
         detail::Sizes{q_strides.token, q_strides.head, k_strides.token, k_strides.head, v_strides.token,
-                      v_strides.head, k_cache_strides.page, k_cache_strides.slot, k_cache_strides.head,
-                      v_cache_strides.page, v_cache_strides.slot, v_cache_strides.head});
+            v_strides.head, k_cache_strides.page, k_cache_strides.slot, k_cache_strides.head,
+            v_cache_strides.page, v_cache_strides.slot, v_cache_strides.head});
   }
 };
+// clang-format on
 
 using Rope = Typed<detail::rope, RopeOptions, RopeCall>;
 

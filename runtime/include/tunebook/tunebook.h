@@ -83,7 +83,8 @@ typedef struct tb_op tb_op;
 typedef struct tb_op_spec {
   size_t size;         /* sizeof(tb_op_spec) */
   const char* name;    /* a built-in operator's or a user's */
-  const char* dims;    /* the dims that calls give, in their order: "m n k". Null: the definition's */
+  const char* dims;    /* the dims that calls give, in their order: "m n k". Null: the definition's.
+                          The last may be marked, as in "m n k batch?", if older files lack them */
   const char* options; /* "dtype=f16 bias=true"; what is left out has its default. May be null */
   tb_backend backend;
   unsigned flags;

@@ -233,12 +233,24 @@ inline std::string flag(const char* name, std::optional<bool> value) {
   return setting(name, !value ? "" : *value ? "true" : "false");
 }
 
+inline std::string flag(const char* name, bool value, bool usual) {
+  return value == usual ? "" : flag(name, value);
+}
+
+// The list without those of its last entries that were not given, which an older file may not take.
+template <class T>
+List<T> up_to_last(List<T> list, List<bool> given) {
+  std::size_t size = list.size();
+  for (auto last = given.rbegin(); last != given.rend() && !*last; ++last) --size;
+  return List<T>(list.data(), size);
+}
+
 inline constexpr char gemm[] = "gemm";
 
 }  // namespace detail
 
 // A built-in operator. `Options::spell` gives its options as words, and `Call::spread` hands over a call's
-// dims, arguments and strides in the definition's order.
+// dims, arguments and strides in the definition's order. Empty words keep the operator's defaults.
 template <const char* Name, class Options, class Call>
 class Typed {
  public:
@@ -262,45 +274,43 @@ class Typed {
   Op op_;
 };
 
-// Empty words and false flags keep the operator's defaults.
+// clang-format off: scripts/generate writes GemmOptions, GemmCall
 struct GemmOptions {
-  std::string dtype = "bf16";
-  std::string a_dtype{}, b_dtype{}, out_dtype{};
-  std::string scale{};
-  std::optional<int> group_size{};
-  bool zero_points = false;
-  bool bias = false;
-  std::string activation{};
-  bool residual = false;
-  bool trans_a = false, trans_b = false;
+  std::string dtype = "bf16", a_dtype{}, b_dtype{}, out_dtype{};
+  std::string scale{};  // none, tensor, token_channel, block, group
+  std::optional<int> group_size{};  // 32, 64, 128
+  bool zero_points = false, bias = false;
+  std::string activation{};  // none, relu, gelu, silu, gated_silu
+  bool residual = false, trans_a = false, trans_b = false;
 
   [[nodiscard]] std::string spell() const {
-    using detail::setting;
-    const auto flag = [](const char* name, bool is_on) { return is_on ? detail::flag(name, true) : ""; };
-    return setting("dtype", dtype) + setting("a_dtype", a_dtype) + setting("b_dtype", b_dtype) +
-           setting("out_dtype", out_dtype) + setting("scale", scale) + setting("group_size", group_size) +
-           flag("zero_points", zero_points) + flag("bias", bias) + setting("activation", activation) +
-           flag("residual", residual) + flag("trans_a", trans_a) + flag("trans_b", trans_b);
+    return detail::setting("dtype", dtype) + detail::setting("a_dtype", a_dtype) +
+           detail::setting("b_dtype", b_dtype) + detail::setting("out_dtype", out_dtype) +
+           detail::setting("scale", scale) + detail::setting("group_size", group_size) +
+           detail::flag("zero_points", zero_points, false) + detail::flag("bias", bias, false) +
+           detail::setting("activation", activation) + detail::flag("residual", residual, false) +
+           detail::flag("trans_a", trans_a, false) + detail::flag("trans_b", trans_b, false);
   }
 };
 
 struct GemmCall {
   std::int64_t m = 0, n = 0, k = 0, batch = 1;
-  const void* a = nullptr;
-  const void* b = nullptr;
+  const void *a = nullptr, *b = nullptr;
   void* c = nullptr;
   const void *a_scale = nullptr, *b_scale = nullptr, *b_zero = nullptr, *bias = nullptr, *residual = nullptr;
-  std::int64_t lda = TB_DENSE, ldb = TB_DENSE, ldc = TB_DENSE, ldr = TB_DENSE;
-  std::int64_t a_batch_stride = TB_DENSE, b_batch_stride = TB_DENSE, c_batch_stride = TB_DENSE,
-               residual_batch_stride = TB_DENSE;
+  std::int64_t lda = TB_DENSE, ldb = TB_DENSE, ldc = TB_DENSE, ldr = TB_DENSE, a_batch_stride = TB_DENSE,
+               b_batch_stride = TB_DENSE, c_batch_stride = TB_DENSE, residual_batch_stride = TB_DENSE;
 
   static constexpr const char* dims = "m n k batch";
   auto spread(const auto& use) const {
-    return use(detail::Sizes{m, n, k, batch}, List<Arg>{a, b, c, a_scale, b_scale, b_zero, bias, residual},
-               detail::Sizes{a_batch_stride, lda, b_batch_stride, ldb, c_batch_stride, ldc,
-                             residual_batch_stride, ldr});
+    return use(
+        detail::Sizes{m, n, k, batch},
+        List<Arg>{a, b, c, a_scale, b_scale, b_zero, bias, residual},
+        detail::Sizes{a_batch_stride, lda, b_batch_stride, ldb, c_batch_stride, ldc, residual_batch_stride,
+            ldr});
   }
 };
+// clang-format on
 
 // C[m,n] = A[m,k] * B[n,k]^T, row-major, as a linear layer computes it; docs/gemm.md has the layouts.
 using Gemm = Typed<detail::gemm, GemmOptions, GemmCall>;

@@ -5,12 +5,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from tunebook import _linear
+from tunebook import _definitions, _linear
+from tunebook._frameworks import type_name
 
-_RULE = ("q_starts", "k_starts", "causal", "window", "scale", "sequences")
-_RULE_SCHEMA = (
-    "Tensor? q_starts, Tensor? k_starts, bool causal, SymInt window, float? scale, SymInt sequences"
-)
+_RULE = _definitions.names(_definitions.ATTENTION_PARAMETERS)[4:]  # what follows q, k, v and lse
 
 
 def _dense_rows(*tensors: Tensor) -> list[Tensor]:
@@ -20,7 +18,7 @@ def _dense_rows(*tensors: Tensor) -> list[Tensor]:
 @torch.library.custom_op(
     "tunebook::attention",
     mutates_args=(),
-    schema=f"(Tensor q, Tensor k, Tensor v, bool lse, {_RULE_SCHEMA}) -> Tensor[]",
+    schema=f"({', '.join(_definitions.ATTENTION_PARAMETERS)}) -> Tensor[]",
 )
 def _forward(q: Tensor, k: Tensor, v: Tensor, lse: bool, *rule: Any) -> list[Tensor]:
     outputs = _linear.serving.book.attention(
@@ -30,16 +28,18 @@ def _forward(q: Tensor, k: Tensor, v: Tensor, lse: bool, *rule: Any) -> list[Ten
 
 
 @_forward.register_fake
-def _(q: Tensor, _k: Tensor, v: Tensor, lse: bool, *_rule: Any) -> list[Tensor]:
-    tokens, heads, _ = q.shape
-    output = q.new_empty(tokens, heads, v.shape[2])
-    return [output, q.new_empty(heads, tokens, dtype=torch.float32)] if lse else [output]
+def _(q: Tensor, k: Tensor, v: Tensor, lse: bool, *_rule: Any) -> list[Tensor]:
+    tokens, heads, head_dim = q.shape
+    outputs = _definitions.attention(
+        tokens, heads, k.shape[1], head_dim, v.shape[2], dtype=type_name(q.dtype), lse=lse
+    )
+    return _definitions.fakes(q, outputs)
 
 
 @torch.library.custom_op(
     "tunebook::attention_backward",
     mutates_args=(),
-    schema=f"(Tensor d_o, Tensor q, Tensor k, Tensor v, Tensor o, Tensor lse, {_RULE_SCHEMA}) -> Tensor[]",
+    schema=f"({', '.join(_definitions.ATTENTION_BACKWARD_PARAMETERS)}) -> Tensor[]",
 )
 def _backward(
     d_o: Tensor, q: Tensor, k: Tensor, v: Tensor, o: Tensor, lse: Tensor, *rule: Any

@@ -6,8 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from tunebook import _linear
+from tunebook import _definitions, _linear
 from tunebook._errors import ArgumentError
+from tunebook._frameworks import type_name
 from tunebook._operators import Op
 
 _SCHEMA_TYPES = {"in": "Tensor", "int": "SymInt", "float": "float"}
@@ -44,25 +45,21 @@ def custom_op(op: Op) -> Callable[..., None]:
     return _registered.setdefault(op, getattr(torch.ops.tunebook, name).default)
 
 
-_GEMM_TENSORS = ("bias", "residual", "a_scale", "b_scale", "b_zero")
+_GEMM_NAMES = _definitions.names(_definitions.GEMM_PARAMETERS)
 
 
-def _gemm(a: Tensor, b: Tensor, *tensors: Any, **options: Any) -> Any:
-    return _linear.serving.book.gemm(a, b, **dict(zip(_GEMM_TENSORS, tensors, strict=False)), **options)
+def _gemm(*tensors: Any, **options: Any) -> Any:
+    return _linear.serving.book.gemm(**dict(zip(_GEMM_NAMES, tensors, strict=False)), **options)
 
 
-def _fake_gemm(a: Tensor, b: Tensor, *_: Tensor | None, **options: Any) -> Tensor:
-    *batch, m, _k = a.mT.shape if options.get("trans_a") else a.shape
+def _fake_gemm(a: Tensor, b: Tensor, *_: Tensor | None, out_dtype: Any = None, **options: Any) -> Tensor:
+    *batch, m, k = a.mT.shape if options.get("trans_a") else a.shape
     n = b.shape[-1 if options.get("trans_b") else -2]
-    columns = n // 2 if options.get("activation") == "gated_silu" else n
-    dtype = options.get("out_dtype") or (torch.bfloat16 if a.element_size() == 1 else a.dtype)
-    return a.new_empty((*(batch or b.shape[:-2]), m, columns), dtype=dtype)
+    types = {"dtype": type_name(a.dtype), "out_dtype": out_dtype and type_name(out_dtype)}
+    [c] = _definitions.fakes(a, _definitions.gemm(m, n, k, **types, **options))
+    return c.new_empty((*(batch or b.shape[:-2]), *c.shape[1:]))
 
 
-_linear.library.define(
-    f"gemm(Tensor a, Tensor b, {', '.join(f'Tensor? {name}=None' for name in _GEMM_TENSORS)}, *, "
-    "str activation='none', str? scale=None, int group_size=128, ScalarType? out_dtype=None, "
-    "bool trans_a=False, bool trans_b=False) -> Tensor"
-)
+_linear.library.define(f"gemm({', '.join(_definitions.GEMM_PARAMETERS)}) -> Tensor")
 _linear.library.impl("gemm", _gemm, "CompositeExplicitAutograd")
 torch.library.register_fake("tunebook::gemm", _fake_gemm, lib=_linear.library)

@@ -9,8 +9,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from tunebook import _linear
+from tunebook import _definitions, _linear
 from tunebook._attention_ops import attention as attention
+from tunebook._definitions import fakes
+from tunebook._frameworks import type_name
 
 
 def _rows(x: Tensor) -> Tensor:
@@ -51,8 +53,10 @@ def _norm(
 def _(
     x: Tensor, _w: Tensor, _b: Any, residual: Any, _e: float, centered: bool, statistics: bool
 ) -> list[Tensor]:
-    like_x = [x.new_empty(x.shape) for _ in range(1 + (residual is not None))]
-    return like_x + [x.new_empty(x.shape[0], dtype=torch.float32) for _ in range(statistics * (1 + centered))]
+    outputs = _definitions.layernorm if centered else _definitions.rmsnorm
+    return fakes(
+        x, outputs(*x.shape, dtype=type_name(x.dtype), residual=residual is not None, statistics=statistics)
+    )
 
 
 @torch.library.custom_op("tunebook::norm_backward", mutates_args=())
@@ -66,8 +70,8 @@ def _norm_backward(
 
 
 @_norm_backward.register_fake
-def _(_dy: Tensor, x: Tensor, weight: Tensor, _r: Tensor, _m: Any, _s: Any, bias: bool) -> list[Tensor]:
-    return [x.new_empty(x.shape)] + [weight.new_empty(weight.shape) for _ in range(1 + bias)]
+def _(_dy: Tensor, x: Tensor, _w: Tensor, _r: Tensor, _m: Any, _s: Any, bias: bool) -> list[Tensor]:
+    return fakes(x, _definitions.rmsnorm_backward(*x.shape, dtype=type_name(x.dtype), bias=bias))
 
 
 def _save_norm(ctx: Any, inputs: tuple[Any, ...], output: list[Tensor]) -> None:
@@ -132,7 +136,13 @@ def _save_activation(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     ctx.options = inputs[1:]
 
 
-_activation.register_fake(lambda x, _, gated: x.new_empty(x.shape[0], x.shape[1] // (1 + gated)))
+@_activation.register_fake
+def _(x: Tensor, _function: str, gated: bool) -> Tensor:
+    return fakes(x, _definitions.activation(x.shape[0], x.shape[1] // (1 + gated), dtype=type_name(x.dtype)))[
+        0
+    ]
+
+
 _activation_backward.register_fake(lambda _dy, x, *_: x.new_empty(x.shape))
 _activation.register_autograd(
     lambda ctx, dy: (_activation_backward(dy, *ctx.saved_tensors, *ctx.options), None, None),
