@@ -1,5 +1,5 @@
-// From a finished sum to an element of C: scales, bias, activation, residual, and one rounding at the end.
-// Block and group scales vary along k, so the main loop has already applied them.
+// From a finished sum to an element of C: alpha and scales, bias, activation, residual, and one rounding at
+// the end. Block and group scales vary along k, so the main loop has already applied them.
 #pragma once
 
 #include "primitives/activations.h"
@@ -9,9 +9,9 @@ namespace tb::gemm {
 
 // The three factors of `scale * sum + bias`, for kernels that load each once for many sums.
 TB_DEVICE float row_scale(const Problem& p, i64 row) {
-  if constexpr (scale == Scale::tensor) return p.a_scale[0];
-  if constexpr (scale == Scale::token_channel) return p.a_scale[row];
-  return 1.0F;
+  if constexpr (scale == Scale::tensor) return p.alpha * p.a_scale[0];
+  if constexpr (scale == Scale::token_channel) return p.alpha * p.a_scale[row];
+  return p.alpha;
 }
 
 TB_DEVICE float column_scale(const Problem& p, i64 column) {
@@ -33,13 +33,13 @@ TB_DEVICE float scale_and_bias(const Problem& p, float sum, i64 row, i64 column)
 TB_DEVICE float activate(float x, float up = 1.0F) {
   if constexpr (activation == Activation::relu) return relu(x);
   if constexpr (activation == Activation::gelu) return gelu(x);
+  if constexpr (activation == Activation::gelu_tanh) return gelu_tanh(x);
   if constexpr (activation == Activation::silu) return silu(x);
   if constexpr (activation == Activation::gated_silu) return silu(x) * up;
   return x;
 }
 
-// C[row, column] before its rounding. Gated, `sum` is the gate's, and `up_sum` that of B's row out_n +
-// column.
+// C[row, column] before its rounding. Gated, `sum` is the gate's, and `up_sum` that of the up row.
 TB_DEVICE float output_value(const Problem& p, i64 row, i64 column, float sum, float up_sum = 0.0F) {
   const float up = gated ? scale_and_bias(p, up_sum, row, p.out_n() + column) : 1.0F;
   const float value = activate(scale_and_bias(p, sum, row, column), up);

@@ -14,7 +14,7 @@ using Out = OUT_DTYPE;
 using Sum = SUM_TYPE;
 
 enum class Scale { none, tensor, token_channel, block, group };
-enum class Activation { none, relu, gelu, silu, gated_silu };
+enum class Activation { none, relu, gelu, silu, gated_silu, gelu_tanh };
 
 inline constexpr Scale scale = Scale::SCALE;
 inline constexpr Activation activation = Activation::ACTIVATION;

@@ -55,6 +55,9 @@ TEST(KernelActivations, AreWithinAMillionthOfTheirDefinitions) {
     const float x = static_cast<float>(step) / 100;
     const double bound = 1e-6 * std::max(1.0F, std::abs(x));
     ASSERT_NEAR(gelu(x), x * std::erfc(-x / std::sqrt(2.0)) / 2, bound) << x;
+    ASSERT_NEAR(device_tb::gelu_tanh(x),
+                x * (1 + std::tanh(0.7978845608028654 * (x + 0.044715 * x * x * x))) / 2, bound)
+        << x;
     ASSERT_NEAR(silu(x), x / (1 + std::exp(-static_cast<double>(x))), bound) << x;
   }
 }

@@ -4,6 +4,7 @@ import runpy
 from pathlib import Path
 
 import pytest
+import torch
 
 import tunebook
 
@@ -25,3 +26,14 @@ def test_the_releases_file_gives_the_releases_bits():
 def test_a_new_file_gives_the_same_results(tmp_path):
     tune = Path(tunebook.__file__).parent / "bin" / "tune"
     check["compare"](app["lines"](check["make_file"](tune, tmp_path / "new.db")), exactly=False)
+
+
+def test_alpha_scales_a_new_files_product_and_the_releases_file_refuses_it(cpu_book):
+    a, b = torch.ones(2, 16, dtype=torch.bfloat16), torch.ones(8, 16, dtype=torch.bfloat16)
+    tunebook.use(cpu_book)
+    out = torch.empty(2, 8, dtype=torch.bfloat16)
+    tunebook.custom_op(cpu_book.op("gemm"))(a, b, out, alpha=-0.5)
+    for c in (cpu_book.gemm(a, b, alpha=-0.5), torch.ops.tunebook.gemm(a, b, alpha=-0.5), out):
+        assert c.eq(-8).all()
+    with pytest.raises(tunebook.ArgumentError, match="alpha"):
+        tunebook.Book(check["RELEASE_DB"]).gemm(a, b, bias=b[0, :8], activation="relu", residual=out, alpha=0)

@@ -1,5 +1,6 @@
 // An operator gains a scalar: old callers on new files, new callers on old ones, and files with both
 // editions.
+#include "runtime/driver/chips.hpp"
 #include "tests/runtime/tuned.hpp"
 #include "tuner/files.hpp"
 
@@ -63,6 +64,29 @@ TEST_F(Editions, AValueThatOnlyANewerEditionTakesIsRefusedOrGoesToThatEdition) {
   const tunebook::Plan winner = both.plan({4});
   EXPECT_EQ(winner.info().match, TB_MATCH_EXACT);
   EXPECT_THAT(error_of([&] { winner({y_.data(), 5.0F}); }), is_error(TB_BAD_ARGUMENT, "factor must be 1"));
+}
+
+// The release's file has this shape with a bias, relu and a residual.
+TEST_F(Tuned, GemmTakesAnAlphaThatTheReleasesFileRefuses) {
+  constexpr std::uint16_t one = 0x3F80, minus_eight = 0xC100, eighteen = 0x4190;
+  const std::vector<std::uint16_t> ones(128, one);
+  std::vector<std::uint16_t> c(16);
+  tunebook::GemmCall call{
+      .m = 2, .n = 8, .k = 16, .a = ones.data(), .b = ones.data(), .c = c.data(), .alpha = -0.5F};
+  tunebook::Gemm{tunebook::Book{path_}}(call);
+  EXPECT_THAT(c, Each(minus_eight));
+
+  const tunebook::Gemm old{tunebook::Book{operators_folder() / "../../release/release.db"},
+                           {.bias = true, .activation = "relu", .residual = true}};
+  call.bias = call.residual = ones.data();
+  call.alpha = 1;
+  if (!runs_on("x86-64-v3", open_device(Backend::cpu, 0).info())) GTEST_SKIP() << "the file is for x86-64-v3";
+  old(call);
+  EXPECT_THAT(c, Each(eighteen));
+  for (const float alpha : {5.0F, 0.0F}) {
+    call.alpha = alpha;
+    EXPECT_THAT(error_of([&] { old(call); }), is_error(TB_BAD_ARGUMENT, "argument 9 is given"));
+  }
 }
 
 }  // namespace

@@ -104,12 +104,12 @@ class Call {
     };
     const std::string activation = mode({"activation_type"});
     if (!mode({"bias_vector"}).empty()) row.options.emplace_back("bias", 1);
-    if (!activation.empty())
-      row.options.emplace_back("activation", Value::word(activation == "swish" ? "silu" : activation));
+    const std::string ours = activation == "swish" ? "silu" : activation == "gelu" ? "gelu_tanh" : activation;
+    if (!ours.empty()) row.options.emplace_back("activation", Value::word(ours));
     if (factor("beta", "0") != 0) row.options.emplace_back("residual", 1);
-    if (factor("alpha", "1") != 1 || (factor("beta", "0") != 0 && factor("beta", "0") != 1)) {
-      row.unsupported = fmt::format("gemm has alpha 1, and beta 0 or 1, not {} and {}",
-                                    quote(get({"alpha"}, "1")), quote(get({"beta"}, "0")));
+    if (factor("beta", "0") != 0 &&
+        factor("beta", "0") != 1) {  // alpha is a call's, and no part of its shape
+      row.unsupported = fmt::format("gemm has beta 0 or 1, not {}", quote(get({"beta"}, "0")));
     } else if (factor("beta", "0") != 0 && !activation.empty()) {
       row.unsupported = "gemm adds its residual after the activation, not before";
     }

@@ -280,7 +280,7 @@ struct GemmOptions {
   std::string scale{};  // none, tensor, token_channel, block, group
   std::optional<int> group_size{};  // 32, 64, 128
   bool zero_points = false, bias = false;
-  std::string activation{};  // none, relu, gelu, silu, gated_silu
+  std::string activation{};  // none, relu, gelu, silu, gated_silu, gelu_tanh
   bool residual = false, trans_a = false, trans_b = false;
 
   [[nodiscard]] std::string spell() const {
@@ -300,12 +300,14 @@ struct GemmCall {
   const void *a_scale = nullptr, *b_scale = nullptr, *b_zero = nullptr, *bias = nullptr, *residual = nullptr;
   std::int64_t lda = TB_DENSE, ldb = TB_DENSE, ldc = TB_DENSE, ldr = TB_DENSE, a_batch_stride = TB_DENSE,
                b_batch_stride = TB_DENSE, c_batch_stride = TB_DENSE, residual_batch_stride = TB_DENSE;
+  float alpha = 1.0F;
 
   static constexpr const char* dims = "m n k batch";
   auto spread(const auto& use) const {
     return use(
         detail::Sizes{m, n, k, batch},
-        List<Arg>{a, b, c, a_scale, b_scale, b_zero, bias, residual},
+        detail::up_to_last(List<Arg>{a, b, c, a_scale, b_scale, b_zero, bias, residual, alpha},
+            {alpha != 1.0F}),
         detail::Sizes{a_batch_stride, lda, b_batch_stride, ldb, c_batch_stride, ldc, residual_batch_stride,
             ldr});
   }

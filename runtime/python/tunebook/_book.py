@@ -48,8 +48,9 @@ class Book(DecodeCalls, AttentionCalls, MoeCalls, RowCalls):
         trans_a: bool = False,
         trans_b: bool = False,
         only_if_faster: bool = False,
+        alpha: float = 1.0,
     ) -> Any:
-        """Compute activation(scale * a[m,k] @ b[n,k].T + bias) + residual; docs/gemm.md has the layouts.
+        """Compute activation(alpha * scale * a[m,k] @ b[n,k].T + bias) + residual; see docs/gemm.md.
 
         The types are the tensors' own, and a `b` of uint8 holds the 4-bit weights of `pack_int4`. Gives the
         result, or None if `only_if_faster` declines.
@@ -82,6 +83,8 @@ class Book(DecodeCalls, AttentionCalls, MoeCalls, RowCalls):
             )
             known = self._gemms[key] = (op, op._is_known)
         op, has_definition = known
+        if has_definition and alpha != 1:  # otherwise it is left out, which files from before it also serve
+            return op(a, b, out, a_scale, b_scale, b_zero, bias, residual, alpha=alpha)
         if has_definition:
             return op(a, b, out, a_scale, b_scale, b_zero, bias, residual)
         return op(a, **_gemm_dims(a.shape, b.shape, trans_a, trans_b))

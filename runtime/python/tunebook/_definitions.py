@@ -38,7 +38,7 @@ def ceil_div(a: Any, b: Any) -> Any:
 GEMM_PARAMETERS = ["Tensor a", "Tensor b", "Tensor? bias=None", "Tensor? residual=None",
     "Tensor? a_scale=None", "Tensor? b_scale=None", "Tensor? b_zero=None", "*", "str activation='none'",
     "str? scale=None", "int group_size=128", "ScalarType? out_dtype=None", "bool trans_a=False",
-    "bool trans_b=False"]
+    "bool trans_b=False", "float alpha=1"]
 ATTENTION_PARAMETERS = ["Tensor q", "Tensor k", "Tensor v", "bool lse", "Tensor? q_starts",
     "Tensor? k_starts", "bool causal", "SymInt window", "float? scale", "SymInt sequences"]
 ATTENTION_BACKWARD_PARAMETERS = ["Tensor d_o", "Tensor q", "Tensor k", "Tensor v", "Tensor o", "Tensor lse",

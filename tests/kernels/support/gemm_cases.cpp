@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 #include <numeric>
 
 #include "spaces/support/error.hpp"
@@ -20,6 +21,7 @@ class Float64Gemm {
  private:
   void compute(std::int64_t entry) const {
     const std::int64_t n = dim("n");
+    const double alpha = tuned_scalar(problem_, "alpha");
     const std::string_view activation = option("activation").text();
     const std::int64_t out_n = activation == "gated_silu" ? n / 2 : n;
     std::vector<std::vector<double>> b(n);
@@ -29,12 +31,14 @@ class Float64Gemm {
       const std::vector<double> a = a_row(entry, row);
       const auto linear = [&](std::int64_t column) {
         const double bias = tensors_.contains("bias") ? tensors_.at("bias").values[column] : 0;
-        return std::inner_product(a.begin(), a.end(), b[column].begin(), bias);
+        return alpha * std::inner_product(a.begin(), a.end(), b[column].begin(), 0.0) + bias;
       };
       for (std::int64_t column = 0; column < out_n; ++column) {
         double x = linear(column);
         if (activation == "relu") x = std::max(x, 0.0);
         if (activation == "gelu") x *= (1 + std::erf(x / std::sqrt(2.0))) / 2;
+        if (activation == "gelu_tanh")
+          x *= (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))) / 2;
         if (activation.ends_with("silu")) x /= 1 + std::exp(-x);
         if (activation == "gated_silu") x *= linear(out_n + column);
         if (tensors_.contains("residual")) x += tensors_.at("residual").at({entry, row, column});
@@ -119,10 +123,10 @@ const std::vector<std::string>& gemm_family() {
       "dtype=fp8 scale=block out_dtype=f16 activation=gated_silu batch=2",
       "dtype=i8 scale=token_channel bias=true batch=2",
       "dtype=bf16 b_dtype=i4 group_size=32 zero_points=true activation=gated_silu batch=2",
-      "dtype=f16 b_dtype=i4 group_size=128",
+      "dtype=f16 b_dtype=i4 group_size=128 activation=gelu_tanh",
       "dtype=bf16 trans_b=true activation=gated_silu residual=true",
       "dtype=fp8 scale=token_channel trans_a=true trans_b=true",
-      "dtype=f32 trans_a=true",
+      "dtype=f32 trans_a=true activation=gelu_tanh",
   };
   return family;
 }
@@ -192,7 +196,7 @@ double far_corner_product(Rig& rig, std::string_view variant, double a, double b
   // One buffer holds A, B and C side by side. On the host, only the pages in use exist.
   const Buffer memory{rig.device(), 2 * n * stride};
   auto* elements = reinterpret_cast<std::uint16_t*>(memory.data());
-  std::vector<CallArgument> arguments(problem.operands().size(), CallArgument{nullptr});
+  std::vector<CallArgument> arguments(3);
   for (const int operand : {0, 1, 2}) arguments[operand] = {elements + 8 * operand};
   const auto set_row = [&](std::uint16_t* row, double first) {
     const std::array<std::uint16_t, 8> values{static_cast<std::uint16_t>(encode(DataType::bf16, first))};

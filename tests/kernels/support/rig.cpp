@@ -108,6 +108,14 @@ Plan cuda_kernel(Device& device, std::string_view source, const std::string& nam
   return {std::make_shared<Program>(device, compile_unit(unit).object, std::vector{name}), {.steps = {step}}};
 }
 
+double tuned_scalar(const Problem& problem, std::string_view name) {
+  const auto operands = problem.operands();
+  const auto scalar =
+      std::ranges::find(operands, name, [](const Operand& each) { return each.argument->name; });
+  return decode(operands.at(scalar - operands.begin()).type,
+                problem.test_data()[scalar - operands.begin()].scalar_bits);
+}
+
 int sample_factor() {
   const std::string factor = environment("TUNEBOOK_SAMPLES");
   return factor.empty() ? 1 : std::stoi(factor);

@@ -41,6 +41,9 @@ std::optional<Config> most_promising(const Problem& problem, std::string_view va
 Plan cuda_kernel(Device& device, std::string_view source, const std::string& name, Step step,
                  std::size_t parameters);
 
+// The value that a scalar argument has in tests.
+double tuned_scalar(const Problem& problem, std::string_view name);
+
 // TUNEBOOK_SAMPLES, by default 1: multiplies the number of configs that tests draw.
 int sample_factor();
 

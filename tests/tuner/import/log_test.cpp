@@ -16,11 +16,12 @@ TEST(TunableOp, ItsNCountsTokens) {
 TEST(BlasLog, CommandsAndYamlAreFoundAmongOtherLines) {
   const ShapeList list = list_in(sample("blas.log"));
   EXPECT_THAT(spelled(list),
-              ElementsAre("m=2 n=1280 k=512 dtype=bf16 out_dtype=f32 bias=1 activation=gelu x1",
+              ElementsAre("m=2 n=1280 k=512 dtype=bf16 out_dtype=f32 bias=1 activation=gelu_tanh x1",
                           "m=20 n=30 k=10 batch=6 dtype=f32 residual=1 trans_a=1 trans_b=1 x12",
-                          testing::StartsWith("!m=4 n=8 k=2 dtype=f16"), "!n=1000 x1",
-                          "m=5 n=96 k=64 dtype=fp8 x32", "m=2 n=3 k=1 dtype=f32 x4"));
-  EXPECT_THAT(list.entries[2].unsupported, HasSubstr("alpha"));
+                          "m=4 n=8 k=2 dtype=f16 x1", "!n=1000 x1", "m=5 n=96 k=64 dtype=fp8 x32",
+                          "m=2 n=3 k=1 dtype=f32 x4"));
+  EXPECT_THAT(list_in("rocblas-bench -f gemm -r h -m 8 -n 4 -k 2 --beta 0.5").entries[0].unsupported,
+              HasSubstr("beta"));
   EXPECT_EQ(refusal_of("ok\nhipblaslt-bench -m 1 -n 2"), "file: line 2: has no k");
   EXPECT_THAT(refusal_of("- { function: matmul, M: [1"), HasSubstr("line 1: is not valid YAML"));
 }
