@@ -24,17 +24,20 @@ TEST_P(HopperCase, MatchesTheReferenceTwice) {
 }
 INSTANTIATE_TEST_SUITE_P(Gemm, HopperCase, hopper_cases);
 
-class HopperOptions : public GemmOnHopper, public ::testing::WithParamInterface<std::string_view> {};
+class HopperOptions : public GemmOnHopper, public ::testing::WithParamInterface<std::string> {};
 
 TEST_P(HopperOptions, SampledConfigsAreRightOnEveryShapeThatTheyAdmit) {
   const int samples = 3 * sample_factor();
   const auto problem_at = [&](std::string_view dims) {
-    return problem_of(fmt::format("{} {}", dims, GetParam()));
+    return problem_of(fmt::format("{} {}", dims, GetParam().substr(0, GetParam().find(" batch="))));
   };
   const Problem first = problem_at("m=328 n=1280 k=2176");
   const auto seed = static_cast<int>(hash_bytes(GetParam()) % 1000);
   std::vector<Config> configs = sample_configs(first, "hopper_persistent", samples, seed);
   std::ranges::copy(sample_configs(first, "hopper_split", samples, seed), std::back_inserter(configs));
+  if (GetParam().starts_with("dtype=f32") ||
+      (GetParam().starts_with("dtype=fp8") && GetParam().find("trans_") != std::string::npos))
+    GTEST_SKIP() << "wgmma has no f32, and transposes only 16-bit operands";
   ASSERT_GE(configs.size(), samples);
   for (const std::string_view dims : {"m=328 n=1280 k=2176", "m=1 n=32 k=128", "m=7 n=1002 k=1280",
                                       "m=72 n=96 k=1152 batch=3", "m=2056 n=4384 k=384"}) {
@@ -48,17 +51,8 @@ TEST_P(HopperOptions, SampledConfigsAreRightOnEveryShapeThatTheyAdmit) {
     }
   }
 }
-INSTANTIATE_TEST_SUITE_P(
-    Gemm, HopperOptions,
-    ::testing::Values("dtype=bf16", "dtype=f16 bias=true activation=gelu",
-                      "out_dtype=f32 residual=true activation=relu", "activation=gated_silu bias=true",
-                      "trans_a=true", "trans_b=true activation=silu",
-                      "dtype=f16 trans_a=true trans_b=true activation=gated_silu", "dtype=fp8",
-                      "dtype=fp8 scale=token_channel out_dtype=f32", "dtype=fp8 scale=block",
-                      "dtype=fp8 scale=block activation=gated_silu", "dtype=i8 bias=true",
-                      "dtype=i8 scale=tensor out_dtype=f16", "b_dtype=i4",
-                      "b_dtype=i4 group_size=64 activation=gated_silu", "b_dtype=i4 zero_points=true",
-                      "dtype=f16 b_dtype=i4 group_size=32 zero_points=true"));
+INSTANTIATE_TEST_SUITE_P(Small, HopperOptions, ::testing::ValuesIn(gemm_family()));
+INSTANTIATE_TEST_SUITE_P(Large, HopperOptions, ::testing::ValuesIn(gemm_family(Size::large)));
 
 TEST_F(GemmOnHopper, ReachesRowsBeyondTwoToTheThirtyOneElements) {
   Layout layout;

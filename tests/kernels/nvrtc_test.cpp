@@ -1,9 +1,11 @@
-// The portable variant for the NVIDIA targets that have no kernels of their own. It needs no GPU.
+// The tables of cases, compiled for NVIDIA. It needs no GPU.
 #include <gtest/gtest.h>
+
+#include <set>
 
 #include "runtime/driver/chips.hpp"
 #include "tests/kernels/on_nvrtc.hpp"
-#include "tests/kernels/support/decode_cases.hpp"
+#include "tests/kernels/support/gemm_cases.hpp"
 
 namespace tb::test {
 namespace {
@@ -11,43 +13,47 @@ namespace {
 class PortableOnNvrtc : public OnNvrtc {
  protected:
   static constexpr std::array targets{"sm_80", "sm_89", "sm_90a"};
+
+  static void expect_compiles(const Case& each, std::string_view target, std::string_view variant) {
+    const OperatorSource op = each.source();
+    const Problem problem = each.problem(op, typical_device(target));
+    const Config config = most_promising(problem, variant).value_or(Config{op.definition->plain});
+    EXPECT_TRUE(variant == "plain" || each.rows == Rows::skewed || config.variant != op.definition->plain)
+        << each << ": " << variant;
+    EXPECT_NO_THROW(compile_unit(unit_of(op, problem, config))) << each << ": " << variant;
+  }
 };
 
 TEST_F(PortableOnNvrtc, EveryRowCaseCompiles) {
-  for (int index = 0; const RowCase& each : row_cases()) {
-    const OperatorSource op = each.source();
-    const Problem problem = each.problem(op, typical_device(targets[index++ % 3]));
-    const Config config = most_promising(problem).value_or(Config{op.definition->plain});
-    EXPECT_NO_THROW(compile_unit(unit_of(op, problem, config))) << each.op << " " << each.shape;
+  for (int index = 0; const Case& each : row_table().of()) expect_compiles(each, targets[index++ % 3], "");
+}
+
+TEST_F(PortableOnNvrtc, TheModelsCasesCompile) {
+  for (const Case& each : all_cases(Size::model)) {
+    if (!each.target.starts_with("sm_")) continue;
+    for (const char* variant : {"", "plain"}) expect_compiles(each, each.target, variant);
   }
 }
 
-TEST_F(PortableOnNvrtc, TheCollectivesCompile) {
-  for (const RowCase& each : {RowCase{"all_reduce", "n=1048576"}, RowCase{"reduce_scatter", "n=5 ranks=3"}}) {
-    const OperatorSource op = each.source();
-    const Problem problem = each.problem(op, typical_device("sm_80"));
-    for (const Config& config : {most_promising(problem).value(), Config{op.definition->plain}})
-      EXPECT_NO_THROW(compile_unit(unit_of(op, problem, config))) << each.op;
-  }
-}
-
-TEST_F(PortableOnNvrtc, DecodeCompilesWithDirectCopiesAndWithFp8) {
-  for (std::size_t index = 0; index < targets.size(); ++index) {
-    const RowCase& each = decode_cases()[index];
-    const OperatorSource op = each.source();
-    const Problem problem = each.problem(op, typical_device(targets[index]));
-    EXPECT_NO_THROW(compile_unit(unit_of(op, problem, most_promising(problem, "tiled").value())))
-        << each.shape;
-  }
-}
-
-TEST_F(PortableOnNvrtc, DecodeCompilesForHopper) {
-  for (const std::size_t index : {0, 5}) {
-    const RowCase& each = decode_cases()[index];
-    const OperatorSource op = each.source();
-    const Problem problem = each.problem(op, typical_device("sm_90a"));
-    EXPECT_NO_THROW(compile_unit(unit_of(op, problem, most_promising(problem, "hopper").value())))
-        << each.shape;
+// These take seconds each. So Hopper's variants get the cases that bring a new value of some option, and the
+// portable ones, which the stand-in runs, each operator's first with and without fp8. TUNEBOOK_SAMPLES asks
+// for all.
+TEST_F(PortableOnNvrtc, EveryOptionOfAttentionDecodeAndMoeCompiles) {
+  for (const auto& [table, portable] :
+       {std::pair{&attention_table(), "flash"}, {&decode_table(), "tiled"}, {&moe_table(), "grouped"}}) {
+    std::set<std::string> operators, settings;
+    for (const Case& each : table->of()) {
+      const OperatorSource op = each.source();
+      const Shape shape = each.problem(op, typical_device("sm_90a")).shape();
+      const std::size_t before = settings.size();
+      for (std::size_t i = 0; i < shape.options.size(); ++i)
+        settings.insert(op.definition->options[i].name + "=" + shape.options[i].to_string());
+      const bool fp8 = each.shape.find("fp8") != std::string::npos;
+      const bool is_first =
+          operators.insert(each.op + (fp8 ? " with fp8" : "")).second || sample_factor() > 1;
+      if (is_first) expect_compiles(each, fp8 ? "sm_89" : "sm_80", portable);
+      if (is_first || settings.size() > before) expect_compiles(each, "sm_90a", "hopper");
+    }
   }
 }
 

@@ -1,10 +1,8 @@
-#include "tests/kernels/support/decode_cases.hpp"
-
+// The cases of paged_attention and mla_decode.
 #include <cmath>
 #include <numeric>
 
-#include "spaces/support/error.hpp"
-#include "spaces/support/text.hpp"
+#include "tests/kernels/support/cases.hpp"
 
 namespace tb::test {
 namespace {
@@ -12,8 +10,10 @@ namespace {
 using Int = std::int64_t;
 
 // Written from docs/decode.md, and sharing nothing with the kernels.
-void attend_in_float64(HostTensors& tensors, double scale, Int window) {
+void attend_in_float64(const Problem& problem, HostTensors& tensors) {
   const bool latent = tensors.contains("kv_cache");
+  const double scale = tuned_scalar(problem, "scale");
+  const Int window = latent ? 0 : dim_of(problem.definition(), problem.shape(), "window");
   const auto of = [&](const std::string& side, const char* what) { return (latent ? "kv" : side) + what; };
   HostTensor &q = tensors.at("q"), &out = tensors.at("out"), &table = tensors.at("page_table");
   const std::vector<Int>& cache_extents = tensors.at(of("k", "_cache")).operand.extents;
@@ -55,8 +55,8 @@ void attend_in_float64(HostTensors& tensors, double scale, Int window) {
 }  // namespace
 
 // From three sequences on, the test data has a full one, a short one and an empty one.
-const std::vector<RowCase>& decode_cases() {
-  static const std::vector<RowCase> cases{
+const Table& decode_table() {
+  static const std::vector<Case> cases{
       {"paged_attention", "batch=4 heads=16 kv_heads=2 context=300"},
       {"paged_attention",
        "batch=3 heads=5 kv_heads=1 context=270 query_tokens=4 page_size=1 window=150 cache_dtype=fp8",
@@ -74,42 +74,27 @@ const std::vector<RowCase>& decode_cases() {
       {"paged_attention", "batch=5 heads=2 kv_heads=2 context=1 query_tokens=2 head_dim=64", Rows::skewed},
       {"paged_attention",
        "batch=3 heads=2 kv_heads=1 context=90 query_tokens=3 page_size=8 window=2 head_dim=64"},
+      // Many sequences in one block's range of keys, and one sequence in many ranges.
+      large("paged_attention",
+            "batch=150 heads=16 kv_heads=8 context=200 page_size=6 head_dim=64 cache_dtype=fp8"),
+      large("paged_attention",
+            "batch=70 heads=40 kv_heads=4 context=500 query_tokens=4 page_size=48 window=130", Rows::padded),
+      large("paged_attention", "batch=1 heads=3 kv_heads=1 context=20000 page_size=32 head_dim=256"),
+      large("paged_attention",
+            "batch=7 heads=32 kv_heads=4 context=3000 query_tokens=2 window=1000 cache_dtype=fp8"),
+      large("paged_attention", "batch=40 heads=300 kv_heads=300 context=70 head_dim=64 dtype=f16"),
+      large("paged_attention", "batch=264 heads=4 kv_heads=2 context=50"),
+      large("mla_decode", "batch=5 heads=128 context=700"),
+      large("mla_decode", "batch=4 heads=40 context=900 query_tokens=3 page_size=128 cache_dtype=fp8",
+            Rows::padded),
+      large("mla_decode", "batch=300 heads=8 context=130 page_size=16 dtype=f16"),
+      model("gfx942", "paged_attention", "batch=32 heads=64 kv_heads=8 context=4096 cache_dtype=fp8"),
+      model("gfx1201", "paged_attention", "batch=32 heads=64 kv_heads=8 context=4096 cache_dtype=fp8"),
+      model("gfx942", "mla_decode", "batch=64 heads=16 context=4096"),
+      model("gfx1100", "mla_decode", "batch=64 heads=16 context=4096"),
   };
-  return cases;
-}
-
-std::string check_decode_case(Rig& rig, const RowCase& each, bool with_plain, int count, const Edit& edit) {
-  const OperatorSource op = each.source();
-  const Problem problem = each.problem(op, rig.device().info());
-  const Definition& definition = problem.definition();
-  const Plan prepare = rig.plan(op, problem, Config{definition.prepare.value()});
-  Bench bench{rig.harness(), problem, &prepare, each.rows == Rows::skewed};
-  const double scale =
-      decode(DataType::f32, problem.test_data()[find_named(definition.args, "scale").value()].scalar_bits);
-  const auto window_dim = find_named(definition.dims, "window");
-  const Int window = window_dim ? problem.shape().dims[*window_dim] : 0;
-  const Expected expected =
-      float64_outputs(rig, bench, [&](HostTensors& tensors) { attend_in_float64(tensors, scale, window); });
-
-  std::vector<Config> configs;
-  if (with_plain || each.rows == Rows::skewed) configs.push_back({definition.plain});
-  const int seed = static_cast<int>(each.shape.size() + rig.device().info().compute_units);
-  for (Config config : sample_configs(problem, "tiled", count * sample_factor(), seed)) {
-    for (const int fill : {0, 16}) {
-      config.params[find_named(definition.variants[config.variant].params, "FILL").value()] = fill;
-      configs.push_back(config);
-    }
-  }
-  if (rig.device().info().target == "sm_90a")
-    std::ranges::move(sample_configs(problem, "hopper", 2 * count * sample_factor(), seed),
-                      std::back_inserter(configs));
-  if (count > 0 && each.rows != Rows::skewed && configs.size() < 2)
-    return each.shape + ": no tuned config is admitted";
-  for (const Config& config : configs) {
-    if (const auto fault = bench.check(rig.plan(op, problem, config, edit), expected, true).fault)
-      return fmt::format("{} {}: {}: {}", each.op, each.shape, describe(definition, config), *fault);
-  }
-  return "";
+  static const Table table{cases, attend_in_float64};
+  return table;
 }
 
 }  // namespace tb::test

@@ -113,7 +113,7 @@ const OperatorSource& gemm() {
   return op;
 }
 
-const std::vector<std::string>& gemm_family() {
+const std::vector<std::string>& gemm_family(Size size) {
   static const std::vector<std::string> family{
       "dtype=bf16",
       "dtype=f16 bias=true activation=gelu residual=true batch=2",
@@ -128,28 +128,25 @@ const std::vector<std::string>& gemm_family() {
       "dtype=fp8 scale=token_channel trans_a=true trans_b=true",
       "dtype=f32 trans_a=true activation=gelu_tanh",
   };
-  return family;
+  static const std::vector<std::string> more{
+      "out_dtype=f32 residual=true activation=relu",
+      "trans_a=true",
+      "trans_b=true activation=silu",
+      "dtype=f16 trans_a=true trans_b=true activation=gated_silu",
+      "dtype=fp8 scale=token_channel out_dtype=f32",
+      "dtype=fp8 scale=block",
+      "dtype=i8 scale=tensor out_dtype=f16",
+      "b_dtype=i4",
+      "b_dtype=i4 group_size=64 activation=gated_silu",
+      "b_dtype=i4 zero_points=true",
+      "dtype=f16 b_dtype=i4 group_size=32 zero_points=true",
+      "activation=gated_silu bias=true",
+  };
+  return size == Size::small ? family : more;
 }
 
 Problem gemm_problem(const DeviceInfo& device, const std::string& settings, Rows rows) {
   return problem_with_rows(*gemm().definition, device, settings, rows);
-}
-
-Problem problem_with_rows(const Definition& definition, const DeviceInfo& device, const std::string& settings,
-                          Rows rows) {
-  const Shape shape = make_shape(definition, parse_settings(settings), device.fp8());
-  Problem dense{definition, device, shape};
-  if (rows == Rows::dense) return dense;
-  Layout layout{.strides = std::vector<std::int64_t>(definition.strides.size(), Layout::dense)};
-  for (const Operand& operand : dense.operands()) {
-    const int bits = bits_of(operand.type);
-    layout.aligns.push_back(rows == Rows::skewed ? std::max(bits / 8, 1) : Layout::full_alignment);
-    if (!operand.present || !operand.argument->first_stride) continue;
-    const std::int64_t padding = rows == Rows::padded ? 256 / bits : bits == 4 ? 6 : 3;
-    layout.strides[*operand.argument->first_stride + operand.extents.size() - 2] =
-        operand.extents.back() + padding;
-  }
-  return {definition, device, shape, layout};
 }
 
 GemmCase::GemmCase(Rig& rig, const std::string& settings, Rows rows)

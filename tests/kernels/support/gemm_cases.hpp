@@ -4,23 +4,17 @@
 #include <string>
 #include <vector>
 
-#include "tests/kernels/support/rig.hpp"
+#include "tests/kernels/support/cases.hpp"
 
 namespace tb::test {
 
 const OperatorSource& gemm();
 
-// Settings that between them have every value of every option. The first is plain bf16.
-const std::vector<std::string>& gemm_family();
+// gemm's table has settings without dims, since each variant needs its own. The small ones have between them
+// every value of every option, and the first is plain bf16. The large ones combine them further, for a real
+// GPU.
+const std::vector<std::string>& gemm_family(Size size = Size::small);
 
-enum class Rows : std::uint8_t {
-  dense,
-  padded,  // by whole pieces of 16 bytes, so that vector accesses still work
-  skewed,  // by an odd number of elements, in tensors that start one element past their alignment
-};
-
-Problem problem_with_rows(const Definition& definition, const DeviceInfo& device, const std::string& settings,
-                          Rows rows);
 Problem gemm_problem(const DeviceInfo& device, const std::string& settings, Rows rows = Rows::dense);
 
 // One problem on the device, with the float64 result to check configs against.

@@ -1,17 +1,13 @@
-#include "tests/kernels/support/row_cases.hpp"
-
-#include <cmath>
-#include <nlohmann/json.hpp>
-
-#include "spaces/definition/json.hpp"
-#include "spaces/support/error.hpp"
+// The cases of the row operators and rope. The collectives are only compiled here; tests/runtime runs them.
+#include "tests/kernels/support/cases.hpp"
+#include "tests/kernels/support/row_float64.hpp"
 
 namespace tb::test {
 
-const std::vector<RowCase>& row_cases() {
+const Table& row_table() {
   constexpr std::pair zeros{0.0, 0.0};
   constexpr std::pair huge{-1e37, 1e37};
-  static const std::vector<RowCase> cases{
+  static const std::vector<Case> cases{
       {"rmsnorm", "tokens=5 width=4104"},
       {"rmsnorm", "tokens=37 width=72 dtype=f16 residual=true statistics=true", Rows::padded},
       {"rmsnorm", "tokens=3 width=1001 residual=true out_dtype=fp8", Rows::skewed},
@@ -68,52 +64,26 @@ const std::vector<RowCase>& row_cases() {
       {"rope",
        "tokens=5 heads=2 kv_heads=3 head_dim=13 rotary_dim=6 table_rows=50 pages=3 page_size=3 cache=true",
        Rows::skewed},
+      model("gfx942", "rmsnorm", "tokens=4096 width=8192 residual=true out_dtype=fp8"),
+      model("gfx90a", "layernorm", "tokens=4096 width=8192"),
+      model("gfx1100", "layernorm_backward", "tokens=4096 width=8192"),
+      model("gfx950", "activation",
+            "tokens=4096 width=3584 gated=true function=gelu out_dtype=fp8 scale=group"),
+      model("gfx908", "activation_backward", "tokens=4096 width=3584 gated=true"),
+      model("gfx1201", "quantize", "tokens=4096 width=8192 out_dtype=fp8 scale=tensor"),
+      model("gfx942", "quantize", "tokens=4096 width=8192 out_dtype=i4"),
+      model("gfx90a", "dequantize", "tokens=4096 width=8192 in_dtype=i4"),
+      model("gfx1100", "elementwise", "tokens=4096 width=8192 operation=divide"),
+      model("gfx950", "rope", "tokens=4096 heads=64 kv_heads=8 head_dim=128 cache=true"),
+      model("gfx908", "all_reduce", "n=1048576"),
+      model("gfx1201", "all_gather", "n=8192 ranks=4"),
+      model("sm_80", "all_reduce", "n=1048576"),
+      model("sm_80", "reduce_scatter", "n=5 ranks=3"),
   };
-  return cases;
-}
-
-OperatorSource RowCase::source() const {
-  OperatorSource loaded = load_operator(op);
-  if (!x_range) return loaded;
-  Json json = Json::parse(loaded.definition->text);
-  // An expression's numbers have 64 bits, and its arithmetic here is floating.
-  const auto spell = [](double x) {
-    return std::abs(x) > 1e30 ? fmt::format("{:.0f} * 10 ** 30", x / 1e30) : fmt::format("{:.0f}", x);
-  };
-  for (Json& argument : json["args"]) {
-    if (argument["name"] == "x")
-      argument["fill"] = {{"min", spell(x_range->first)}, {"max", spell(x_range->second)}};
-  }
-  loaded.definition = parse_definition(json.dump(), op);
-  return loaded;
-}
-
-Problem RowCase::problem(const OperatorSource& source, const DeviceInfo& device) const {
-  return problem_with_rows(*source.definition, device, shape, rows);
-}
-
-std::string check_row_case(Rig& rig, const RowCase& each, bool with_plain, int count, const Edit& edit) {
-  const OperatorSource op = each.source();
-  const Problem problem = each.problem(op, rig.device().info());
-  const Definition& definition = problem.definition();
-  std::optional<Plan> prepare;
-  if (definition.prepare) prepare = rig.plan(op, problem, Config{*definition.prepare});
-  Bench bench{rig.harness(), problem, prepare ? &*prepare : nullptr, each.rows == Rows::skewed};
-  const Expected expected =
-      float64_outputs(rig, bench, [&](HostTensors& tensors) { compute_in_float64(problem, tensors, 1e-5); });
-
-  const int seed = static_cast<int>(each.shape.size() + rig.device().info().compute_units);
-  auto configs =
-      sample_configs(problem, each.op == "rope" ? "vectors" : "spread", count * sample_factor(), seed);
-  const bool only_plain =
-      rig.device().info().backend == Backend::cpu || (each.op == "rope" && each.rows == Rows::skewed);
-  if (configs.empty() && !only_plain) return each.op + " " + each.shape + ": no tuned config is admitted";
-  if (with_plain || only_plain) configs.push_back({definition.plain});
-  for (const Config& config : configs) {
-    if (const auto fault = bench.check(rig.plan(op, problem, config, edit), expected, true).fault)
-      return fmt::format("{} {}: {}: {}", each.op, each.shape, describe(definition, config), *fault);
-  }
-  return "";
+  static const Table table{cases, [](const Problem& problem, HostTensors& tensors) {
+                             compute_in_float64(problem, tensors, 1e-5);
+                           }};
+  return table;
 }
 
 }  // namespace tb::test

@@ -1,0 +1,56 @@
+// The tables of cases on the stand-in. Each table's cases go round the chips that differ for its kernels.
+#include "tests/kernels/support/cases.hpp"
+
+#include <gtest/gtest.h>
+
+#include "tests/amd/emulated/standin.hpp"
+
+namespace tb::test {
+namespace {
+
+// The chips differ in how a lane's sums become the next product's operand. A case takes seconds, so only two
+// run in both passes unless TUNEBOOK_SAMPLES asks for more.
+TEST(EmulatedAttention, FlashMatchesFloat64) {
+  constexpr std::array targets{"gfx90a", "gfx942", "gfx1100", "gfx950", "gfx1201", "gfx908"};
+  for (std::size_t count = 0; const Case& each : attention_table().of()) {
+    const std::size_t index = count++ / 2;
+    if (each.rows == Rows::skewed || (sample_factor() == 1 && index != 1 && index != 2)) continue;
+    EXPECT_EQ(check_case(emulated(targets[index % targets.size()]), each, {"flash"}), "");
+  }
+}
+
+TEST(EmulatedAttention, TheReferenceMatchesFloat64) {
+  EXPECT_EQ(check_case(emulated("gfx942"), attention_table().of().back(), {"reference"}), "");
+}
+
+TEST(EmulatedDecode, TheTunedVariantMatchesFloat64) {
+  constexpr std::array targets{"gfx942", "gfx1100", "gfx942",  "gfx1201",
+                               "gfx950", "gfx90a",  "gfx1100", "gfx942"};
+  for (std::size_t index = 0; const Case& each : decode_table().of())
+    EXPECT_EQ(check_case(emulated(targets[index++ % targets.size()]), each, {"tiled"}), "");
+}
+
+TEST(EmulatedDecode, AKernelThatLetsUnusedSlotsInIsCaught) {
+  const Edit one_more{"first_key, end_key);", "first_key, end_key + 1);"};
+  EXPECT_NE(check_case(emulated("gfx942"), decode_table().cases[0], {"tiled"}, 1, one_more), "");
+}
+
+TEST(EmulatedMoe, GroupedMatchesFloat64) {
+  constexpr std::array targets{"gfx1100", "gfx942", "gfx1201", "gfx942", "gfx950"};
+  for (std::size_t index = 0; const Case& each : moe_table().of())
+    EXPECT_EQ(check_case(emulated(targets[index++ % targets.size()]), each, {"grouped"}), "");
+}
+
+// A chip of each wave size and kind of 8-bit float.
+TEST(EmulatedRows, TheTunedVariantsMatchFloat64) {
+  constexpr std::array targets{"gfx942", "gfx1100", "gfx942", "gfx950"};
+  for (std::size_t index = 0; const Case& each : row_table().of()) {
+    Rig& rig = emulated(targets[++index % targets.size()]);
+    std::vector<std::string> variants = tuned_variants(each, rig.device().info());
+    if (index % 7 == 0) variants.emplace_back("plain");
+    EXPECT_EQ(check_case(rig, each, variants), "");
+  }
+}
+
+}  // namespace
+}  // namespace tb::test

@@ -1,0 +1,37 @@
+// The models' cases of the tables, compiled for AMD.
+#include "tests/kernels/support/cases.hpp"
+
+#include <gmock/gmock.h>
+
+#include "runtime/driver/amd_code_object.hpp"
+#include "runtime/driver/chips.hpp"
+#include "tests/amd/rocm/rocm.hpp"
+
+namespace tb::test {
+namespace {
+
+void expect_instruction_and_no_scratch(const Table& table, const char* instruction) {
+  for (const Case& each : table.of(Size::model)) {
+    if (!each.target.starts_with("gfx")) continue;
+    const OperatorSource op = each.source();
+    const Problem problem = each.problem(op, typical_device(each.target));
+    const Config config = most_promising(problem).value();
+    SCOPED_TRACE(each.target + " " + each.op + " " + describe(problem.definition(), config));
+    const std::string object = compile_for_amd(unit_of(op, problem, config));
+    for (const auto& [name, kernel] : read_amd_code_object(object).kernels)
+      EXPECT_EQ(kernel.scratch_bytes, 0) << name;
+    EXPECT_THAT(disassemble(object), testing::Contains(testing::ContainsRegex(instruction)));
+  }
+}
+
+TEST_F(RealRocm, AttentionDecodeAndMoeCompileToMatrixInstructionsWithoutScratch) {
+  for (const Table* table : {&attention_table(), &decode_table(), &moe_table()})
+    expect_instruction_and_no_scratch(*table, "^v_(mfma|wmma)_f32_16x16");
+}
+
+TEST_F(RealRocm, TheRowOperatorsCompileFor16ByteLoadsWithoutScratch) {
+  expect_instruction_and_no_scratch(row_table(), "^(global|flat)_load_(dwordx4|b128) ");
+}
+
+}  // namespace
+}  // namespace tb::test
