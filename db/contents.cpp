@@ -20,10 +20,11 @@ const BaselineRow* Contents::baseline(const WinnerRow& winner) const {
   return found != baselines.end() && key(*found) == key(winner) ? &*found : nullptr;
 }
 
-Contents read_contents(const Database& database) {
+Contents read_contents(const Database& database, bool self_contained) {
   const Transaction snapshot = database.transaction(Database::Access::read);
   // A row that is looked up by its key is missed if it is gone; one of these would be lost in silence.
-  for (const auto table : {WinnerRow::table, FallbackRow::table, RuleRow::table}) database.check_pages(table);
+  for (const auto table : {WinnerRow::table, LibraryWinnerRow::table, FallbackRow::table, RuleRow::table})
+    database.check_pages(table);
   Contents contents{.name = database.name(),
                     .winners = database.all<WinnerRow>("ORDER BY device, op, shape"),
                     .fallbacks = database.all<FallbackRow>("ORDER BY device, op, options, role, kernel"),
@@ -38,6 +39,9 @@ Contents read_contents(const Database& database) {
     fetch(database, contents.code, kernel.code);
   };
   for (const WinnerRow& winner : contents.winners) fetch_referred(winner);
+  if (!self_contained)
+    contents.library_winners = database.all<LibraryWinnerRow>("ORDER BY device, op, shape");
+  for (const WinnerRow& winner : contents.library_winners) fetch_referred(winner);
   for (const FallbackRow& fallback : contents.fallbacks) fetch_referred(fallback);
   return contents;
 }

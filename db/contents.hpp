@@ -16,7 +16,8 @@ using ById = std::map<std::string, Row, std::less<>>;
 
 struct Contents {
   std::string name;
-  std::vector<WinnerRow> winners;  // by device, op and shape
+  std::vector<WinnerRow> winners;                 // by device, op and shape
+  std::vector<LibraryWinnerRow> library_winners;  // likewise; each has one of `winners` beside it
   std::vector<FallbackRow> fallbacks;
   ById<DeviceRow> devices;
   ById<KernelRow> kernels;
@@ -30,6 +31,7 @@ struct Contents {
   [[nodiscard]] const BaselineRow* baseline(const WinnerRow& winner) const;
 };
 
-Contents read_contents(const Database& database);
+// `self_contained` leaves out the library winners.
+Contents read_contents(const Database& database, bool self_contained = false);
 
 }  // namespace tb

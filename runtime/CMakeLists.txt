@@ -1,4 +1,4 @@
-tunebook_library(tunebook_runtime driver select launch collective api)
+tunebook_library(tunebook_runtime driver select launch vendor collective api)
 target_include_directories(tunebook_runtime PUBLIC include)
 target_link_libraries(tunebook_runtime PUBLIC tunebook_db ${CMAKE_DL_LIBS})
 set_source_files_properties(api/c_api.cpp PROPERTIES COMPILE_DEFINITIONS TUNEBOOK_VERSION="${PROJECT_VERSION}")

@@ -10,18 +10,6 @@
 namespace tb {
 namespace {
 
-// Lets this thread load code while a stream is being captured.
-class RelaxedCapture {
- public:
-  explicit RelaxedCapture(const GpuApi& api) : api_(api) { api_.exchange_capture_mode(&mode_); }
-  RelaxedCapture(const RelaxedCapture&) = delete;
-  ~RelaxedCapture() { api_.exchange_capture_mode(&mode_); }
-
- private:
-  const GpuApi& api_;
-  int mode_ = gpu::capture_relaxed;
-};
-
 class GpuModule final : public Module {
  public:
   GpuModule(const GpuApi& api, const DeviceInfo& device, std::string_view code)

@@ -6,6 +6,18 @@
 
 namespace tb {
 
+// Lets this thread load code while a stream is being captured.
+class RelaxedCapture {
+ public:
+  explicit RelaxedCapture(const GpuApi& api) : api_(api) { api_.exchange_capture_mode(&mode_); }
+  RelaxedCapture(const RelaxedCapture&) = delete;
+  ~RelaxedCapture() { api_.exchange_capture_mode(&mode_); }
+
+ private:
+  const GpuApi& api_;
+  int mode_ = gpu::capture_relaxed;
+};
+
 int count_gpus(const GpuApi& api);
 DeviceInfo describe_gpu(const GpuApi& api, int index);
 std::string gpu_address(const GpuApi& api, int index);

@@ -5,6 +5,7 @@
 
 #include "runtime/launch/element.hpp"
 #include "runtime/launch/rank_group.hpp"
+#include "runtime/vendor/vendor_library.hpp"
 #include "spaces/support/error.hpp"
 #include "spaces/support/text.hpp"
 
@@ -127,7 +128,7 @@ ChosenPlan BoundOperator::make_plan(Device& device, const Call& call, std::size_
   try {
     if (interface_ != nullptr) chosen.layout = layout_of(call);
     chosen.layout.least_arguments = least_arguments;
-    select(chosen, workspace_bytes);
+    select(chosen, workspace_bytes, call.stream);
     if (chosen.declined) {
       why_declined =
           fmt::format("it is not known to beat the {} here", spec_.between ? "baseline" : "vendor's library");
@@ -141,7 +142,7 @@ ChosenPlan BoundOperator::make_plan(Device& device, const Call& call, std::size_
   return chosen;
 }
 
-void BoundOperator::select(ChosenPlan& chosen, std::size_t workspace_bytes) const {
+void BoundOperator::select(ChosenPlan& chosen, std::size_t workspace_bytes, Stream stream) const {
   const Selector& own = selector(chosen);
   const Problem problem = own.problem(all_dims(chosen.dims), chosen.layout);
   if (problem.is_empty()) return;
@@ -169,8 +170,10 @@ void BoundOperator::select(ChosenPlan& chosen, std::size_t workspace_bytes) cons
     chosen.is_between = choice.match != Match::exact && standing != Selector::Standing::untuned;
     chosen.declined = spec_.only_if_faster &&
                       (spec_.between ? standing != Selector::Standing::faster : !choice.beats_vendor());
+    if (!chosen.declined && choice.kernel->is_of_library() && !plan_library(chosen, problem, choice, stream))
+      return false;
     try {
-      if (!chosen.declined)
+      if (!chosen.declined && !chosen.plan)
         chosen.plan.emplace(book_->program(*chosen.device, *choice.kernel), std::move(choice.launch));
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::over_limits) throw;
@@ -187,6 +190,29 @@ void BoundOperator::select(ChosenPlan& chosen, std::size_t workspace_bytes) cons
          spec_.name, least_refused, workspace_bytes);
   }
   fix_scalars(chosen, problem);
+}
+
+// False if the library's algorithm cannot run here, and the best of our own must.
+bool BoundOperator::plan_library(ChosenPlan& chosen, const Problem& problem, Choice& choice,
+                                 Stream stream) const {
+  const StoredKernel& kernel = *choice.kernel;
+  std::string obstacle =
+      "a library cannot be started while a graph is captured, so make one call before that";
+  chosen.awaits_library =
+      !has_started(kernel.variant().library, *chosen.device) && chosen.device->is_capturing(stream);
+  try {
+    if (!chosen.awaits_library)
+      chosen.plan = library_plan(*chosen.device, problem, kernel.variant(), kernel.config,
+                                 kernel.code->compiler, std::move(choice.launch));
+  } catch (const Error& error) {
+    obstacle = error.what();
+  }
+  if (!chosen.plan && !book_->switches().log.empty()) {
+    book_->switches().write_log(
+        fmt::format("{}{}: the winner, {} of {}, gives way to the best of our own: {}", spec_.name,
+                    shape_words(chosen), kernel.row->config, kernel.variant().library, obstacle));
+  }
+  return chosen.plan.has_value();
 }
 
 void BoundOperator::fix_scalars(ChosenPlan& chosen, const Problem& problem) const {

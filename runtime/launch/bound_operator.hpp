@@ -34,6 +34,7 @@ struct ChosenPlan {
   Device* device = nullptr;
   bool declined = false;
   bool is_between = false;         // two tuned counts; known only where the mode or a recording asks
+  bool awaits_library = false;     // it stands in for a library that could not be started during a capture
   std::optional<Plan> plan;        // empty if it is declined, or there is nothing to compute
   Choice choice;                   // its launch has moved into the plan
   std::vector<std::int64_t> dims;  // as the caller gave them
@@ -94,7 +95,8 @@ class BoundOperator {
                                          std::size_t least_arguments = 0) const;
   [[nodiscard]] ChosenPlan make_plan(Device& device, const Call& call, std::size_t workspace_bytes,
                                      std::size_t least_arguments) const;
-  void select(ChosenPlan& chosen, std::size_t workspace_bytes) const;
+  void select(ChosenPlan& chosen, std::size_t workspace_bytes, Stream stream) const;
+  bool plan_library(ChosenPlan& chosen, const Problem& problem, Choice& choice, Stream stream) const;
   void fix_scalars(ChosenPlan& chosen, const Problem& problem) const;
   void check_scalars(const ChosenPlan& plan, const Call& call) const;
   void run(const ChosenPlan& plan, const Call& call) const;

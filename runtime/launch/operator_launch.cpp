@@ -45,7 +45,7 @@ const ChosenPlan& BoundOperator::cached(Device& device, const Call& call, std::s
   const PlanCache::Key key{words.data(), end};
   PlanCache& cache = PlanCache::of_this_thread();
   const ChosenPlan* plan = cache.find(key);
-  if (plan == nullptr) [[unlikely]]
+  if (plan == nullptr || (plan->awaits_library && !device.is_capturing(call.stream))) [[unlikely]]
     plan = &cache.insert(
         key, std::make_shared<const ChosenPlan>(make_plan(device, call, workspace_bytes, least_arguments)));
   const std::size_t count = plan->arguments_to_honour(call.arguments);

@@ -69,6 +69,8 @@ Plan::Plan(std::shared_ptr<const Program> program, Launch launch)
 }
 
 void Plan::launch(std::span<const CallArgument> arguments, void* workspace, Stream stream) const {
+  if (library_call_) [[unlikely]]
+    return library_call_(arguments, workspace, stream);
   Device& device = program_->device;
   std::array<EncodedTensorMap, max_tensor_maps> maps;
   for (std::size_t index = 0; index < launch_.tensor_maps.size(); ++index) {

@@ -30,21 +30,28 @@ struct Program {
   std::vector<Function> functions;
 };
 
+// Enqueues one algorithm of a vendor's library.
+using LibraryCall =
+    std::function<void(std::span<const CallArgument> arguments, void* workspace, Stream stream)>;
+
 class Plan {
  public:
   // Throws over_limits if the device cannot launch a step, and rejects arguments that differ from the
   // kernel's own parameters.
   Plan(std::shared_ptr<const Program> program, Launch launch);
+  // `launch` has no steps, and gives the size of the workspace.
+  Plan(LibraryCall call, Launch launch) : library_call_(std::move(call)), launch_(std::move(launch)) {}
 
   [[nodiscard]] std::size_t workspace_bytes() const { return launch_.workspace_bytes; }
   [[nodiscard]] const Launch& steps() const { return launch_; }
 
-  // Enqueues the steps. It does not allocate, synchronize or lock, and checks nothing. Scalars that are left
-  // off the end of `arguments` have their defaults.
+  // Enqueues the steps. It checks nothing, and unless it calls a library, does not allocate, synchronize or
+  // lock. Scalars that are left off the end of `arguments` have their defaults.
   void launch(std::span<const CallArgument> arguments, void* workspace, Stream stream) const;
 
  private:
   std::shared_ptr<const Program> program_;
+  LibraryCall library_call_;  // in place of a program
   Launch launch_;
 };
 

@@ -40,8 +40,10 @@ const ChosenPlan& PlanCache::insert(Key key, std::shared_ptr<const ChosenPlan> p
       if (slot.plan) slots_[slot_of(slot.key)] = std::move(slot);
     }
   }
-  ++count_;
-  ++total_plans;
+  if (find(key) == nullptr) {
+    ++count_;
+    ++total_plans;
+  }
   return *(slots_[slot_of(key)] = {{key.begin(), key.end()}, std::move(plan)}).plan;
 }
 

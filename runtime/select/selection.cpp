@@ -53,6 +53,10 @@ class Selector::Round {
       const StoredKernel& kernel = *shelf.entries[entry].kernel;
       const bool as_checked = shelf.match == Match::exact && is_dense_and_aligned() &&
                               std::equal(dims.begin(), dims.end(), &shelf.dims[entry * dims.size()]);
+      const StoredKernel* library = as_checked ? shelf.entries[entry].library_kernel : nullptr;
+      if (library != nullptr && admits(*library) &&
+          offer(shelf, *library, shelf.entries[entry].library_row, shelf.match))
+        return true;
       if ((as_checked || travels(shelf, kernel)) && admits(kernel) &&
           offer(shelf, kernel, shelf.entries[entry].row, shelf.match)) {
         return true;

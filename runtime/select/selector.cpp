@@ -29,7 +29,9 @@ bool Choice::beats_vendor() const { return match == Match::exact && is_faster_th
 std::string Choice::reason() const {
   switch (match) {
     case Match::exact:
-      return "it won on this shape and device";
+      if (!kernel->is_of_library()) return "it won on this shape and device";
+      return fmt::format("it won on this shape and device, and runs where {} is installed",
+                         kernel->code->compiler);
     case Match::near_shape:
       return fmt::format(
           "it won at {}, and of the nearby winners that can run this shape, it promises the least time",
@@ -120,7 +122,12 @@ void Selector::stock(Shelf& shelf, const DeviceRow& device) {
       shelf.dims.push_back(size);
       shelf.log_dims.push_back(log_of(dim++, size));
     }
-    shelf.entries.emplace_back(&winner, stored);
+    Entry& entry = shelf.entries.emplace_back(&winner, stored);
+    const auto key = [](const WinnerRow& row) { return std::tie(row.device, row.op, row.shape); };
+    const auto library = std::ranges::lower_bound(contents.library_winners, key(winner), {}, key);
+    if (library == contents.library_winners.end() || key(*library) != key(winner)) continue;
+    entry.library_row = &*library;
+    entry.library_kernel = kernel(library->kernel);
   }
   for (const FallbackRow& fallback : contents.fallbacks) {
     if (const StoredKernel* stored = is_ours(fallback) ? kernel(fallback.kernel) : nullptr) {

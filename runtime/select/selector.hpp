@@ -30,6 +30,9 @@ struct StoredKernel {
   Config config;
   bool disabled = false;
 
+  [[nodiscard]] const Variant& variant() const { return definition->variants[config.variant]; }
+  [[nodiscard]] bool is_of_library() const { return variant().is_library(); }
+
   struct Learned {  // on first use, to make later choices quick
     std::once_flag once;
     std::optional<CostFormula> cost;
@@ -82,6 +85,8 @@ class Selector {
   struct Entry {
     const WinnerRow* row = nullptr;
     const StoredKernel* kernel = nullptr;
+    const WinnerRow* library_row = nullptr;  // goes first, but only on this very shape and device
+    const StoredKernel* library_kernel = nullptr;
     mutable std::atomic<float> calibration = 0;  // measured over estimated time; worked out on first use
   };
   struct Shelf {  // what one stored device has

@@ -291,6 +291,8 @@ class OperatorReader {
       add(*prepare);
       if (!definition_.variants.back().params.empty()) prepare->refuse("cannot have parameters");
     }
+    if (definition_.variants[*plain].is_library() || definition_.variants[definition_.reference].is_library())
+      variants.refuse("\"plain\" and the reference need a source, since a library may be missing");
   }
 
   const JsonPlace& root_;

@@ -54,6 +54,11 @@ struct Variant {
   std::map<Backend, std::vector<std::string>> flags;
   std::vector<std::string> kernels;  // every function that a step names, once
   std::vector<Param> params;
+  // In place of a source: the vendor's library whose algorithms are the configs. Only it knows the values of
+  // the two parameters, ALGORITHM and WORKSPACE, so the variant's own space is empty.
+  std::string library;
+
+  [[nodiscard]] bool is_library() const { return !library.empty(); }
 };
 
 struct Rules;  // the definition's expressions, compiled

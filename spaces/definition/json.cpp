@@ -209,7 +209,8 @@ std::optional<Config> find_config(const Definition& definition, std::string_view
     if (found == json.end()) return std::nullopt;
     config.params.push_back(found->is_number_integer() ? found->get<std::int64_t>()
                                                        : JsonPlace(*found, origin).value());
-    if (std::ranges::find(param.values, config.params.back()) == param.values.end()) return std::nullopt;
+    if (!param.values.empty() && std::ranges::count(param.values, config.params.back()) == 0)
+      return std::nullopt;
   }
   return config;
 }

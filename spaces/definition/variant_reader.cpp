@@ -23,6 +23,7 @@ class VariantReader {
       : json_(json), expressions_(expressions), definition_(definition), operator_rules_(operator_rules) {}
 
   std::pair<Variant, VariantRules> read(std::string_view name) {
+    if (json_.is_object() && json_.find("library")) return read_library(name);
     json_.allow({"source", "include", "flags", "targets", "space", "params", "launch_only", "derived",
                  "requirements", "require", "align", "cost", "workspace", "tensor_maps", "args", "launch"});
     if (const auto space = json_.find("space")) space->refuse("expected the path of a T1 file");
@@ -47,6 +48,26 @@ class VariantReader {
   }
 
  private:
+  std::pair<Variant, VariantRules> read_library(std::string_view name) {
+    json_.allow({"library", "targets", "derived", "requirements", "require"});
+    const std::vector<std::string> known{"cublaslt", "hipblaslt", "rocblas"};
+    variant_.name = name;
+    variant_.library = json_.at("library").text();
+    if (std::ranges::count(known, variant_.library) == 0)
+      json_.at("library").refuse(unknown_name("library", variant_.library, known));
+    read_targets();
+    expressions_.read_derived(json_);
+    rules_.require = expressions_.read_requirements(json_);
+    read_align();
+    Scope own = expressions_.scope().without_names();
+    variant_.params = {{"ALGORITHM"}, {"WORKSPACE"}};
+    own.add_input("ALGORITHM", Op::param, 0, {.is_word = true});
+    own.add_input("WORKSPACE", Op::param, 1);
+    rules_.macros.push_back({"ALGORITHM", own.parse("ALGORITHM", json_.place())});
+    rules_.workspace.push_back({"workspace", own.parse("WORKSPACE", json_.place())});
+    return {std::move(variant_), std::move(rules_)};
+  }
+
   void read_flags() {
     const auto flags = json_.find("flags");
     if (!flags) return;

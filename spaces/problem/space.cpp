@@ -67,7 +67,7 @@ Space::Space(const Problem& problem, std::size_t variant) : problem_(&problem), 
   const auto& params = problem.definition().variants[variant].params;
   std::vector<const Term*> waiting;
   Evaluator values = problem.evaluator();
-  open_ = problem.is_target_of(variant);
+  open_ = problem.is_target_of(variant) && !problem.definition().variants[variant].is_library();
   for (const Requirement& requirement : problem.definition().rules->variants[variant].require) {
     if (requirement.that.params != 0) waiting.push_back(&requirement.that);
     if (requirement.that.params == 0) open_ = open_ && values.holds(requirement.that);

@@ -1,5 +1,5 @@
 // gemm_bench DB [--benchmark_...]: every gemm winner of a database, launched through the runtime, against the
-// vendor's library. Contenders take turns in one run, on operands rotated through eight times the last-level
+// vendor's library. Candidates take turns in one run, on operands rotated through eight times the last-level
 // cache. Speeds are the peer's time over ours, so more than 1 is faster.
 //
 // The peer of 4-bit weights is the library's 16-bit product, and that of gated SiLU is its plain product
@@ -62,7 +62,7 @@ class Peer {
     if (!same_tensors) rotation_.emplace(bench_.emplace(harness, problem_, nullptr));
     if (problem_.operands()[c_index].bytes != ours.operands()[c_index].bytes)
       add_gate(harness.device(), ours.operands()[c_index]);
-    for (const Baseline& baseline : vendor_baselines(harness.device(), problem_, vendor_choices)) {
+    for (const Launcher& baseline : vendor_baselines(harness.device(), problem_, vendor_choices)) {
       choices.push_back(same_tensors ? baseline : [this, baseline](auto arguments, Stream stream) {
         launch(baseline, arguments, stream);
       });
@@ -86,7 +86,7 @@ class Peer {
     gate_ = test::cuda_kernel(device, gate_source, "gate", step, 3);
   }
 
-  void launch(const Baseline& baseline, std::span<const CallArgument> ours, Stream stream) {
+  void launch(const Launcher& baseline, std::span<const CallArgument> ours, Stream stream) {
     const auto own = rotation_.value().next();
     baseline(own, stream);
     if (gate_)
@@ -102,6 +102,7 @@ class Peer {
 
 bench::Comparison measure(const std::shared_ptr<OpenBook>& book, Harness& harness, const Problem& problem) {
   const bench::RuntimeCall call{book, problem};
+  if (call.chosen().choice.kernel->is_of_library()) reject("the library won here; tune with --no-library");
   const Launcher ours = call.launcher();
   Launch in_turn = call.chosen().plan.value().steps();
   for (Step& step : in_turn.steps) step.overlap = false;

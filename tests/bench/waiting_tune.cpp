@@ -30,6 +30,8 @@ Offer answer(const SurveyRequest& /*request*/) {
 
 Compiled answer(const CompileRequest& /*request*/) { return {.object = std::string(30'000, 'x')}; }
 OpenRequest::Reply answer(const OpenRequest& /*request*/) { return {}; }
+LibraryRequest::Reply answer(const LibraryRequest& /*request*/) { return {"none"}; }
+AlgorithmsRequest::Reply answer(const AlgorithmsRequest& /*request*/) { return {}; }
 Done answer(const StageRequest& /*request*/) { return {}; }
 Outcome answer(const RaggedRequest& /*request*/) { return {"ok", "", {}}; }
 

@@ -31,7 +31,11 @@ target_compile_definitions(standin_hiprtc PRIVATE XXH_INLINE_ALL STANDIN_CLANG="
 target_link_libraries(standin_hiprtc PRIVATE standin_common nlohmann_json::nlohmann_json)
 set_target_properties(standin_hiprtc PROPERTIES OUTPUT_NAME hiprtc)
 
-add_library(standin_blaslt MODULE broken_blaslt.cpp)
-set_target_properties(standin_blaslt PROPERTIES OUTPUT_NAME hipblaslt LIBRARY_OUTPUT_DIRECTORY ${root}/broken)
+# In a folder of their own, so that only the tests that ask for them tune their solutions.
+foreach(name hipblaslt rocblas)
+  add_library(standin_${name} MODULE ${name}_api.cpp)
+  target_compile_definitions(standin_${name} PRIVATE STANDIN_DRIVER="${root}/lib/libamdhip64.so")
+  set_target_properties(standin_${name} PROPERTIES OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY ${root}/blas)
+endforeach()
 
-add_custom_target(hip_standin DEPENDS standin_hip standin_hiprtc standin_blaslt)
+add_custom_target(hip_standin DEPENDS standin_hip standin_hiprtc standin_hipblaslt standin_rocblas)

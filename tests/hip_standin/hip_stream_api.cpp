@@ -113,6 +113,11 @@ int hipModuleLaunchKernel(void* handle, unsigned grid_x, unsigned grid_y, unsign
   return enqueue(stream, [launch, name = function.name, on = device] { run(launch, name, *on); });
 }
 
+// For the stand-ins of the BLAS libraries, whose kernels are host code.
+int standin_enqueue(void* stream, const std::function<void()>& work) { return enqueue(stream, work); }
+int standin_load_kernel() { return check_not_capturing(); }
+bool standin_is_capturing() { return thread_capture() != nullptr; }
+
 int hipStreamCreateWithFlags(void** stream, unsigned /*flags*/) {
   const std::scoped_lock lock{driver().mutex};
   return give<void*>(stream, &driver().streams.emplace_back());

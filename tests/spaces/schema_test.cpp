@@ -56,8 +56,8 @@ class Validator {
   }
 
   bool check_members(const Json& schema, const Json& value) {
-    const Json& unextended = schema.contains("else") && !value.contains("extends") ? schema["else"] : schema;
-    for (const std::string key : unextended.value("required", Json::array())) {
+    const bool is_whole = schema.contains("else") && !value.contains("extends") && !value.contains("library");
+    for (const std::string key : (is_whole ? schema["else"] : schema).value("required", Json::array())) {
       if (!value.contains(key)) return false;
     }
     for (const auto& [key, member] : value.items()) {
@@ -85,7 +85,7 @@ TEST(Schema, AcceptsWhatTheReaderAcceptsAndDeclaresNothingElse) {
   Validator schema;
   EXPECT_TRUE(schema.accepts(Json::parse(every_key().text)));
   EXPECT_THAT(schema.unseen_keys(),
-              ElementsAre("description", "extends", "space"));  // other files have their own tests
+              ElementsAre("description", "extends", "library", "space"));  // other files have their own tests
   for (const std::string& name : built_in_operators()) {
     EXPECT_TRUE(schema.accepts(Json::parse(load_operator(name).definition->text))) << name;
   }

@@ -12,6 +12,7 @@ struct PackFlags {
   std::string input;
   std::vector<std::string> inputs;
   std::string output;
+  bool self_contained = false;
 };
 
 Exit save(const std::string& path, const std::string& image, FileMode mode) {
@@ -29,8 +30,12 @@ void add_pack(Command& root) {
   auto& flags = command.flags<PackFlags>();
   command.option("database", flags.input, "The tuned database", Command::Need::required);
   command.option("-o,--output", flags.output, "The file to write", Command::Need::required);
-  command.on_run(
-      [&flags] { return save(flags.output, pack(*open_for_reading(flags.input)), FileMode::read_only); });
+  command.flag("--self-contained", flags.self_contained,
+               "Leave out the winners that need a vendor's library");
+  command.on_run([&flags] {
+    return save(flags.output, pack(*open_for_reading(flags.input), flags.self_contained),
+                FileMode::read_only);
+  });
 }
 
 void add_merge(Command& root) {

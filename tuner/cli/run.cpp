@@ -51,10 +51,10 @@ Config parse_config(const Problem& problem, std::string_view text) {
   Config config{*variant, {}};
   for (const Param& param : params) {
     const auto setting = std::ranges::find(given, param.name, &Settings::value_type::first);
-    if (setting == given.end() && param.values.size() > 1)
+    if (setting == given.end() && param.values.size() != 1)
       reject("--config: {} needs a value for {}", name, param.name);
     config.params.push_back(setting == given.end() ? param.values.front() : setting->second);
-    if (std::ranges::count(param.values, config.params.back()) == 0) {
+    if (!param.values.empty() && std::ranges::count(param.values, config.params.back()) == 0) {
       reject("--config: the definition does not list {} for {}", config.params.back().to_string(),
              param.name);
     }
@@ -113,10 +113,15 @@ class Runner {
   }
 
   Plan plan_for(const Config& config, bool debug) {
-    Unit unit = task_.op->sources[config.variant].unit(device_.info(), problem_.macros(config));
+    const Variant& variant = task_.definition().variants[config.variant];
+    if (variant.is_library())
+      return library_plan(device_, problem_, variant, config,
+                          vendor_library(variant.library, device_).version(), problem_.launch(config));
+    Unit unit =
+        std::get<Unit>(task_.op->sources[config.variant]->code(device_.info(), problem_.macros(config)));
     if (debug) unit.flags.emplace_back(unit.backend == Backend::cuda ? "-lineinfo" : "-g");
-    const auto& kernels = task_.definition().variants[config.variant].kernels;
-    return {std::make_shared<Program>(device_, compile(std::move(unit)), kernels), problem_.launch(config)};
+    return {std::make_shared<Program>(device_, compile(std::move(unit)), variant.kernels),
+            problem_.launch(config)};
   }
 
   const Task& task_;

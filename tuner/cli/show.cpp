@@ -34,7 +34,7 @@ void dump_code(const Database& database, const std::filesystem::path& folder) {
   std::error_code error;
   std::filesystem::create_directories(folder, error);
   if (error) reject("{}: cannot be made: {}", folder.string(), error.message());
-  const Contents contents = read_contents(database);
+  const Contents contents = read_contents(database, /*self_contained=*/true);
   for (const auto& [id, kernel] : contents.kernels) {
     const CodeRow& code = contents.code.at(kernel.code);
     const ConfigRow& config = contents.configs.at(kernel.config);

@@ -29,6 +29,7 @@ struct TuningFlags {
   std::optional<std::int64_t> seed;
   bool nondeterministic = false;
   bool no_pretuned = false;
+  bool no_library = false;
   bool require_complete = false;
   bool dry_run = false;
   bool json = false;
@@ -169,6 +170,8 @@ Exit run_tuning(const TuningFlags& flags) {
   const auto database = open_for_writing(flags.database);
   use_stored_names(fleet, database->all<DeviceRow>());
   if (workload.is_recording()) note_new_shapes(work.front().tasks, *database, console);
+  for (std::size_t index = 0; index < work.size() && !flags.no_library; ++index)
+    find_libraries(libraries_for(work[index].tasks), fleet, fleet.models[index], stop, console);
   const TuningOutcome outcome =
       tune(workload, std::move(work), fleet, settings, *database, stop, console, started);
   const Exit status = report(flags, workload, outcome, *database, console);
@@ -194,6 +197,7 @@ void add_tuning(Command& root) {
   root.flag("--allow-nondeterministic", flags.nondeterministic,
             "Accept kernels whose bits differ from launch to launch");
   root.flag("--no-pretuned", flags.no_pretuned, "Do not start from the built-in winners of similar devices");
+  root.flag("--no-library", flags.no_library, "Do not let the algorithms of the vendor's library compete");
   root.flag("--require-complete", flags.require_complete, "Exit with 3 if a shape has no winner");
   root.flag("--dry-run", flags.dry_run,
             "Print the shapes, their spaces' sizes and a time estimate, and tune nothing");

@@ -88,6 +88,9 @@ Exit verify(const VerifyFlags& flags) {
     verdicts.push_back({&winner, std::string{skipped},
                         "no device here runs " + catalog.contents().devices.at(winner.device).target});
   }
+  for (const WinnerRow& winner : catalog.contents().library_winners)
+    verdicts.push_back({&winner, std::string{skipped},
+                        "no device here runs " + catalog.contents().devices.at(winner.device).target});
   for (const Backend backend : backends) {
     if (choice.backend.value_or(backend) == backend)
       verify_on(backend, catalog, flags, choice, verdicts, console);

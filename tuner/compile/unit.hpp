@@ -1,5 +1,4 @@
-// Everything that a compiler is given, with no reference to a file system, so that it can be hashed and
-// sent to a worker on another machine.
+// The kind of variant that is compiled from HIP or CUDA source.
 #pragma once
 
 #include <filesystem>
@@ -7,22 +6,13 @@
 #include <utility>
 #include <vector>
 
-#include "spaces/problem/problem.hpp"
-#include "tuner/import/operator_source.hpp"
+#include "tuner/compile/variant_code.hpp"
 
 namespace tb {
 
-struct Unit {
-  Backend backend = Backend::cpu;
-  std::string target;
-  std::string main;
-  std::vector<std::pair<std::string, std::string>> headers;  // name and text
-  std::vector<std::string> flags;
-};
-
 // A variant's source and all that it includes, read once. Each file is renamed, and opens with a #line
 // that keeps the user's own name in the compiler's messages.
-class Source {
+class Source final : public VariantCode {
  public:
   // Rejects a source that cannot be read. An include that is not found is left for the compiler to report,
   // since it may be under an #if.
@@ -30,9 +20,13 @@ class Source {
 
   [[nodiscard]] Unit unit(const DeviceInfo& device, const Macros& macros) const;
 
-  // Changes whenever the code object would. The files' names are no part of it, so a project can move.
+  // The files' names are no part of it, so a project can move.
   [[nodiscard]] std::string code_id(const DeviceInfo& device, const Macros& macros,
-                                    std::string_view compiler) const;
+                                    std::string_view compiler) const override;
+  [[nodiscard]] std::variant<Unit, std::string> code(const DeviceInfo& device,
+                                                     const Macros& macros) const override {
+    return unit(device, macros);
+  }
 
  private:
   struct File {

@@ -72,9 +72,9 @@ Succession apply_rules(const Standings& standings, bool winner_is_banned) {
 }
 
 const TrialRow* successor_after_lifting(const Standings& standings, std::int64_t ruled_since) {
-  const bool won_before_the_rule = standings.winner->at != 0 && standings.winner->at < ruled_since;
   const TrialList ranked = standings.ranked();
-  if (won_before_the_rule || ranked.empty() || ranked.front()->config == standings.winner_config)
+  if (won_before(*standings.winner, ruled_since) || ranked.empty() ||
+      ranked.front()->config == standings.winner_config)
     return nullptr;
   return ranked.front();
 }
@@ -83,6 +83,57 @@ std::tuple<bool, bool, bool, double> merge_rank(const WinnerRow& winner, const s
                                                 const BansAndPins& rules) {
   return {rules.bans(winner.shape, config), rules.pinned(winner.op, winner.shape) != config, winner.at == 0,
           winner.us.value_or(HUGE_VAL)};
+}
+
+TrialList library_finalists(const Standings& own, const Standings& library) {
+  const TrialList ours = own.ranked();
+  if (own.pin() != nullptr || ours.empty()) return {};
+  if (const TrialRow* pin = library.pin()) return {pin};
+  // Trials run back to back, where our kernels overlap each other and gain up to this much.
+  const double within_reach = 1.3 * *ours.front()->us + 3;
+  const TrialList ranked = library.ranked();
+  TrialList chosen;
+  for (const TrialRow* trial : ranked) {
+    const bool is_close =
+        chosen.size() < most_challengers && *trial->us <= challenge_margin * *ranked.front()->us;
+    const bool is_default = trial == *std::ranges::min_element(library.trials, {}, &TrialRow::at);
+    if (trial == library.incumbent() || ((is_close || is_default) && *trial->us <= within_reach))
+      chosen.push_back(trial);
+  }
+  return chosen;
+}
+
+bool library_needs_round(const Standings& own, const Standings& library, bool search_ends) {
+  const TrialList round = library_finalists(own, library);
+  const TrialRow* ours = own.incumbent();
+  if (round.empty() || ours == nullptr) return !round.empty();
+  if (std::ranges::any_of(round, [&](const TrialRow* trial) { return trial->at > own.winner->at; }))
+    return true;
+  if (library.winner != nullptr)
+    return std::ranges::count(round, library.incumbent()) == 0 || library.winner->at != own.winner->at;
+  // A rule, or a run without the library, may have taken its place away.
+  return library.pin() != nullptr || (search_ends && challenge_margin * *round.front()->us < *ours->us);
+}
+
+std::optional<std::size_t> library_winner_of_round(const Standings& library, double own_us,
+                                                   std::span<const double> us) {
+  const auto best = std::ranges::min_element(us);
+  if (best == us.end() || (library.pin() == nullptr && *best >= own_us)) return std::nullopt;
+  return static_cast<std::size_t>(best - us.begin());
+}
+
+const TrialRow* library_successor(const Standings& own, const Standings& library) {
+  if (own.winner == nullptr || own.pinned == own.winner_config) return nullptr;
+  if (const TrialRow* pin = library.pin()) return pin;
+  const TrialList ranked = library.ranked();
+  return !ranked.empty() && ranked.front()->us < own.winner->us ? ranked.front() : nullptr;
+}
+
+bool library_winner_stands(const Standings& own, const Standings& library, bool is_banned) {
+  if (is_banned || own.winner == nullptr || own.pinned == own.winner_config) return false;
+  if (library.pinned == library.winner_config) return true;
+  const bool won_their_round = library.winner->at != 0 && library.winner->at == own.winner->at;
+  return library.pin() == nullptr && (won_their_round || library.winner->us < own.winner->us);
 }
 
 }  // namespace tb

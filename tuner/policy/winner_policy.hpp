@@ -4,6 +4,10 @@
 // A banned config never wins, and a pinned one wins wherever it has passed. Otherwise the fastest of a final
 // round wins. Trials are short and are taken at different temperatures, so they only say who is in that
 // round, and who stands in until it has been run.
+//
+// Our own kernels and the algorithms of vendors' libraries have standings of their own, so that a shape
+// always has a winner that needs no library. An algorithm goes before that winner if it has beaten it, or is
+// pinned.
 #pragma once
 
 #include <cstdint>
@@ -53,6 +57,11 @@ struct Succession {
 };
 Succession apply_rules(const Standings& standings, bool winner_is_banned);
 
+// Whether it won a round that rules from that time on had no part in.
+inline bool won_before(const WinnerRow& winner, std::int64_t time) {
+  return winner.at != 0 && winner.at < time;
+}
+
 // The trial that takes the winner's place when the rules on a config, which began at `ruled_since`, are
 // lifted. Null if the winner stays.
 const TrialRow* successor_after_lifting(const Standings& standings, std::int64_t ruled_since);
@@ -60,5 +69,22 @@ const TrialRow* successor_after_lifting(const Standings& standings, std::int64_t
 // Of two files' winners for one shape, that with the lesser rank is kept.
 std::tuple<bool, bool, bool, double> merge_rank(const WinnerRow& winner, const std::string& config,
                                                 const BansAndPins& rules);
+
+// The algorithms that meet our winner: the closest to the best, the holder, and the library's default, which
+// is the one tried first. None that is far behind our best trial is among them.
+TrialList library_finalists(const Standings& own, const Standings& library);
+
+// Whether they need a round although our own winner has no challenger.
+bool library_needs_round(const Standings& own, const Standings& library, bool search_ends);
+
+// The position of the library finalist that goes before our winner, given their times in one round.
+std::optional<std::size_t> library_winner_of_round(const Standings& library, double own_us,
+                                                   std::span<const double> us);
+
+// The algorithm that goes before our winner by the trials alone, after a change of rules. Null if none does.
+const TrialRow* library_successor(const Standings& own, const Standings& library);
+
+// Whether a stored library winner stays, after a merge or a change of rules.
+bool library_winner_stands(const Standings& own, const Standings& library, bool is_banned);
 
 }  // namespace tb

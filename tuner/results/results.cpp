@@ -96,8 +96,13 @@ std::vector<Result> read_winners(const Database& database) {
   Resolver resolver{database};
   using Order = std::tuple<std::string, std::string, std::string, std::vector<std::int64_t>>;
   std::multimap<Order, Result> sorted;
-  database.scan<WinnerRow>([&](const WinnerRow& row) {
+  database.scan<WinnerRow>([&](const WinnerRow& own) {
+    const auto library = database.find<LibraryWinnerRow>(own.device, own.op, own.shape);
+    const WinnerRow& row = library ? *library : own;
     Result result = resolver.resolve(row.device, row.op, row.shape, row.kernel);
+    if (library)
+      std::tie(result.own_config, result.own_us) =
+          std::tuple{database.get<KernelRow>(own.kernel).config, own.us};
     std::tie(result.us, result.spread, result.vendor_us, result.default_us) =
         std::tie(row.us, row.spread, row.vendor_us, row.default_us);
     const auto baseline = database.find<BaselineRow>(row.device, row.op, row.shape, row.kernel);
@@ -145,6 +150,8 @@ Json to_json(const Result& result) {
   if (result.engine_us) json.update({{"engine", result.engine}, {"engine_us", *result.engine_us}});
   if (!result.resources.empty() && result.resources != "{}")
     json["resources"] = Json::parse(result.resources);
+  if (!result.own_config.empty())
+    json["own"] = {{"config", result.own_config}, {"us", number_or_null(result.own_us)}};
   if (!result.status.empty()) {
     json["status"] = result.status;
     json["message"] = result.message;

@@ -32,6 +32,8 @@ struct Result {
   std::string status;  // of a trial, as are the next two
   std::string message;
   std::int64_t at = 0;
+  std::string own_config;  // beside a winner from a library: the best of our own, and its time
+  std::optional<double> own_us;
 };
 
 // Sorted by operator, device, options, and then dims from the last to the first.

@@ -88,8 +88,18 @@ Proposal propose_next(Context& context, Precedents& precedents, Batch& batch, st
 
 std::string search_id(const Operator& op, const DeviceModel& model, const TuneSettings& settings) {
   std::string id = hash_id({op.row.id, settings.must_repeat ? "repeats" : ""});
-  for (const Source& source : op.sources) id = hash_id({id, source.code_id(model.info, {}, model.compiler)});
+  for (const auto& source : op.sources)
+    id = hash_id({id, source->code_id(model.info, {}, model.maker_of(*source))});
   return id;
+}
+
+std::vector<std::size_t> library_variants(const Problem& problem) {
+  std::vector<std::size_t> found;
+  for (std::size_t index = 0; index < problem.definition().variants.size(); ++index) {
+    if (problem.definition().variants[index].is_library() && problem.admits({index, {0, 0}}))
+      found.push_back(index);
+  }
+  return found;
 }
 
 Batch plan_batch(Context& context, Precedents& precedents, const Task& task, const BatchPlan& plan) {
@@ -101,6 +111,9 @@ Batch plan_batch(Context& context, Precedents& precedents, const Task& task, con
               .essentials = essentials,
               .history = History{context, task, problem, essentials.reference},
               .default_config = plan.default_config};
+  if (std::ranges::any_of(task.definition().variants, &Variant::is_library) &&
+      task.model->info.backend != Backend::cpu)
+    batch.library_history.emplace(context, task, problem, essentials.reference, History::Of::libraries);
   const std::size_t tried = batch.history.trials.size();
   const std::size_t allowed = settings.evals ? *settings.evals - std::min(*settings.evals, tried) : SIZE_MAX;
   Proposal proposal = propose_next(context, precedents, batch, std::min(plan.size, allowed));

@@ -12,6 +12,7 @@ struct Batch {
   Problem problem;
   Essentials essentials;
   History history;
+  std::optional<History> library_history;  // if the operator has such variants
   std::vector<Candidate> candidates;
   std::vector<std::vector<Candidate>> generals;  // of each list, the first that passes becomes a fallback
   std::string default_config;                    // the id of what would run without tuning
@@ -25,6 +26,9 @@ struct BatchPlan {
   bool with_general = false;
   std::string default_config;  // if an earlier batch has found it
 };
+
+// The variants that name a library and admit the problem.
+std::vector<std::size_t> library_variants(const Problem& problem);
 
 Batch plan_batch(Context& context, Precedents& precedents, const Task& task, const BatchPlan& plan);
 

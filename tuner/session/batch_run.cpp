@@ -23,6 +23,10 @@ void run_batch(Context& context, DeviceWorker& device, Batch& batch) {
   History& history = batch.history;
   stage_shape(run);
   run_trials(run);
+  if (batch.candidates.empty() && history.any_passed()) {
+    add_algorithms(run);
+    run_trials(run);
+  }
   const Candidate* winner = settle_winner(run);
   if (batch.is_last && batch.candidates.empty() && history.winner && !history.trials.empty() &&
       !history.any_passed())
@@ -30,7 +34,7 @@ void run_batch(Context& context, DeviceWorker& device, Batch& batch) {
                       "every config now fails, so it keeps its winner from before the change"};
   if (winner == nullptr) return;
   keep_fallbacks(run, *winner);
-  if (!batch.ends_search) return;
+  if (!batch.ends_search || !batch.candidates.empty()) return;
   history.winner->searched = search_id(*run.task.op, *run.task.model, context.settings);
   context.shared_database.write([&](Database& database) { database.put(*history.winner); });
 }

@@ -20,8 +20,20 @@ struct BatchRun {
   const Task& task = *batch.task;
   History& history = batch.history;
   std::set<std::string> checked;  // the configs that this batch has run
+
+  [[nodiscard]] History& history_of(const std::string& config_id) const {
+    return history.find(config_id) != nullptr ? history : batch.library_history.value();
+  }
+  [[nodiscard]] const Candidate& candidate_of(const TrialRow& trial) const {
+    return history_of(trial.config).candidate_of(trial);
+  }
+  [[nodiscard]] Standings library_standings() const {
+    return batch.library_history ? batch.library_history->standings() : Standings{};
+  }
 };
 
+// Adds the libraries' untried algorithms to the candidates: their favourites at first, and all in the end.
+void add_algorithms(BatchRun& run);
 // Tries the candidates until the time is up, and stores each trial as it finishes.
 void run_trials(BatchRun& run);
 // Checks again a config that passed in an earlier batch, which may have had another reference.

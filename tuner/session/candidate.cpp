@@ -45,8 +45,9 @@ Candidate::Candidate(const Task& task, const Problem& problem, Config chosen, bo
   std::string steps;
   try {
     macros = problem.macros(config);
-    kernel = kernel_row(op->row.id, problem, config,
-                        op->sources[config.variant].code_id(model->info, macros, model->compiler));
+    const VariantCode& source = *op->sources[config.variant];
+    kernel =
+        kernel_row(op->row.id, problem, config, source.code_id(model->info, macros, model->maker_of(source)));
     const Launch launch = problem.launch(config);
     steps = to_string(launch);
     for (const Step& step : launch.steps) check_geometry(model->info, step);
@@ -58,7 +59,7 @@ Candidate::Candidate(const Task& task, const Problem& problem, Config chosen, bo
 }
 
 Candidate& Candidate::submit(CompilePool& compilers) {
-  if (!refusal) compiled = compilers.submit(op->sources[config.variant], *model, macros);
+  if (!refusal) compiled = compilers.submit(*op->sources[config.variant], *model, macros);
   return *this;
 }
 
@@ -69,7 +70,8 @@ bool Candidate::is_built() const {
 CandidateCode Candidate::code(SharedDatabase& shared_database) const {
   CodeRow row =
       shared_database.read([&](const Database& database) { return database.get<CodeRow>(kernel.code); });
-  return {op->row.json, config_row.variant, config_row.params, kernel.macros, std::move(row.object.bytes)};
+  return {op->row.json,  config_row.variant,          config_row.params,
+          kernel.macros, std::move(row.object.bytes), row.compiler};
 }
 
 void Candidate::store(Database& database) const {

@@ -17,6 +17,7 @@ struct Candidate {
   [[nodiscard]] bool is_built() const;
 
   [[nodiscard]] std::string name() const { return describe(*op->definition, config); }
+  [[nodiscard]] bool is_of_library() const { return op->definition->variants[config.variant].is_library(); }
   // These two need a build that is `ok`.
   [[nodiscard]] CandidateCode code(SharedDatabase& shared_database) const;
   void store(Database& database) const;

@@ -27,16 +27,17 @@ CompilePool::~CompilePool() {
   wake_.notify_all();
 }
 
-std::shared_future<Build> CompilePool::submit(const Source& source, const DeviceModel& model,
+std::shared_future<Build> CompilePool::submit(const VariantCode& source, const DeviceModel& model,
                                               const Macros& macros) {
-  Job job{source.code_id(model.info, macros, model.compiler), &source, &model, macros, {}};
+  Job job{source.code_id(model.info, macros, model.maker_of(source)), &source, &model, macros, {}};
   const bool stored =
       shared_database_.read([&](const Database& database) { return database.has<CodeRow>(job.code_id); });
   const std::scoped_lock lock{mutex_};
   const auto [entry, is_new] = known_.try_emplace(job.code_id, job.result.get_future());
   if (is_new && stored) job.result.set_value({});
   if (is_new && !stored) {
-    queue_.push_back(std::move(job));
+    queue_.insert(source.library().empty() ? queue_.end() : queue_.begin(),
+                  std::move(job));  // it takes no time
     wake_.notify_all();
   }
   return entry->second;
@@ -77,10 +78,12 @@ void CompilePool::serve(const Fleet::Builder& builder) {
 
 Build CompilePool::build(const Host& host, Worker& worker, const Job& job) {
   const DeviceModel& model = *job.model;
+  const auto code = job.source->code(model.info, job.macros);
   Compiled compiled;
   try {
-    compiled = again_if_killed(
-        [&] { return worker.ask(CompileRequest{job.source->unit(model.info, job.macros)}, timeout_); });
+    const Unit* unit = std::get_if<Unit>(&code);
+    compiled = unit == nullptr ? Compiled{.object = std::get<std::string>(code)}
+                               : again_if_killed([&] { return worker.ask(CompileRequest{*unit}, timeout_); });
   } catch (const WorkerLost& lost) {
     // A machine that has gone silent is no fault of the source's.
     if (survey(host, model.info.backend, stop_, false).compiler.empty()) {
@@ -94,13 +97,9 @@ Build CompilePool::build(const Host& host, Worker& worker, const Job& job) {
         compiled.log.size() > most_log_bytes ? compiled.log.find(first_error(compiled.log)) : 0;
     return {status::compile_error, compiled.log.substr(error, most_log_bytes)};
   }
-  const CodeRow row{job.code_id,
-                    model.info.target,
-                    model.compiler,
-                    compiled.object_version,
-                    compiled.needs_driver,
-                    compiled.resources,
-                    {std::move(compiled.object)}};
+  const CodeRow row{
+      job.code_id,           model.info.target,  model.maker_of(*job.source), compiled.object_version,
+      compiled.needs_driver, compiled.resources, {std::move(compiled.object)}};
   shared_database_.write([&](Database& database) { database.add(row); });
   return {};
 }

@@ -27,7 +27,7 @@ class CompilePool {
 
   // Once the future holds `ok`, the database has the code. It throws Stopped, or an Error that is no fault
   // of the source's. `source` and `model` must outlive the pool.
-  std::shared_future<Build> submit(const Source& source, const DeviceModel& model, const Macros& macros);
+  std::shared_future<Build> submit(const VariantCode& source, const DeviceModel& model, const Macros& macros);
 
   // The checking kernels' code. Throws if the compiler cannot build for this model at all.
   std::string harness(const DeviceModel& model);
@@ -35,7 +35,7 @@ class CompilePool {
  private:
   struct Job {
     std::string code_id;
-    const Source* source = nullptr;
+    const VariantCode* source = nullptr;
     const DeviceModel* model = nullptr;
     Macros macros;
     std::promise<Build> result;

@@ -84,6 +84,21 @@ Outcome DeviceWorker::ask(const TrialRequest& request) { return judge(request); 
 
 Outcome DeviceWorker::ask(const RaggedRequest& request) { return judge(request); }
 
+std::vector<Algorithm> DeviceWorker::ask(const AlgorithmsRequest& request) {
+  std::string cause;
+  try {
+    return ask_staged(request, std::max(timeout_, open_timeout)).algorithms;
+  } catch (const Error& error) {
+    cause = error.what();
+  } catch (const WorkerLost& lost) {
+    cause = lost.message;
+    open();
+  }
+  console_.note_once(
+      fmt::format("The algorithms of {} are not tried on some shapes: {}", request.library, cause));
+  return {};
+}
+
 std::optional<FinalsRequest::Reply> DeviceWorker::ask(FinalsRequest request) {
   constexpr double launches_for_each = 4;  // where one launch is slow enough to come near the timeout
   const Seconds timeout = timeout_ * (launches_for_each * static_cast<double>(request.candidates.size() + 1));

@@ -28,6 +28,8 @@ class DeviceWorker {
 
   Outcome ask(const TrialRequest& request);
   Outcome ask(const RaggedRequest& request);
+  // Empty, with a note, if the library fails.
+  std::vector<Algorithm> ask(const AlgorithmsRequest& request);
   // Empty if the candidates fail in it; a failure of the vendor's library costs only the comparison.
   std::optional<FinalsRequest::Reply> ask(FinalsRequest request);
 

@@ -75,6 +75,11 @@ const DeviceModel& model_of(Fleet& fleet, const DeviceInfo& info, const std::str
 
 }  // namespace
 
+std::string DeviceModel::maker_of(const VariantCode& source) const {
+  const std::string library = source.library();
+  return library.empty() ? compiler : libraries.contains(library) ? libraries.at(library) : "";
+}
+
 DeviceChoice parse_device_choice(std::string_view text) {
   if (text.empty() || text == "all") return {.all = !text.empty()};
   const auto refuse = [&] {
@@ -151,6 +156,25 @@ Fleet assemble_fleet(const std::vector<Host>& hosts, const DeviceChoice& choice,
     if (!builder.compilers.empty()) fleet.builders.push_back(std::move(builder));
   }
   return fleet;
+}
+
+void find_libraries(const std::set<std::string>& names, const Fleet& fleet, DeviceModel& model,
+                    const Stop& stop, Console& console) {
+  const auto member = std::ranges::find(fleet.members, &model, &Fleet::Member::model);
+  for (const std::string& name : names) {
+    const auto leave_out = [&](const std::string& why) {
+      console.note_once(
+          fmt::format("The algorithms of {} are not tried: {}", name, why.substr(0, why.find('\n'))));
+    };
+    try {
+      const LibraryRequest request{model.info.backend, member->index, name};
+      model.libraries[name] = Worker{member->host, stop}.ask(request, Seconds{120}).version;
+    } catch (const Error& error) {
+      leave_out(error.what());
+    } catch (const WorkerLost& lost) {
+      leave_out(lost.message);
+    }
+  }
 }
 
 void use_stored_names(Fleet& fleet, const std::vector<DeviceRow>& stored) {

@@ -18,6 +18,10 @@ struct DeviceModel {
   DeviceInfo info;
   DeviceRow row;
   std::string compiler;
+  std::map<std::string, std::string> libraries;  // the versions of those whose algorithms compete
+
+  // The version of what makes this code; empty for a library that does not compete.
+  [[nodiscard]] std::string maker_of(const VariantCode& source) const;
 };
 
 struct Fleet {
@@ -54,6 +58,10 @@ Offer survey(const Host& host, Backend backend, const Stop& stop, bool with_devi
 // Says which devices it took, and why not the others. Throws if there are none.
 Fleet assemble_fleet(const std::vector<Host>& hosts, const DeviceChoice& choice, const Stop& stop,
                      Console& console);
+
+// Lets these libraries compete on a model. Says why one cannot.
+void find_libraries(const std::set<std::string>& names, const Fleet& fleet, DeviceModel& model,
+                    const Stop& stop, Console& console);
 
 // Gives each model the name that a database already knows it by, so that a run goes on from there.
 void use_stored_names(Fleet& fleet, const std::vector<DeviceRow>& stored);

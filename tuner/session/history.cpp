@@ -10,10 +10,12 @@ namespace tb {
 std::optional<Config> stored_config(const Database& database, const Definition& definition,
                                     const std::string& id) {
   const auto row = database.get<ConfigRow>(id);
-  return find_config(definition, row.variant, row.params);
+  auto config = find_config(definition, row.variant, row.params);
+  return config && definition.variants[config->variant].is_library() ? std::nullopt : config;
 }
 
-History::History(Context& context, const Task& task, const Problem& problem, const Candidate& reference)
+History::History(Context& context, const Task& task, const Problem& problem, const Candidate& reference,
+                 Of kind)
     : reference_code(reference.kernel.code), pinned(context.bans_and_pins.pinned(task.op->row.op, task.key)) {
   const Definition& definition = task.definition();
   std::map<std::string, std::vector<TrialRow>> by_config;
@@ -23,13 +25,18 @@ History::History(Context& context, const Task& task, const Problem& problem, con
                             "WHERE device = ? AND op = ? AND shape = ?", task.model->row.id, definition.name,
                             task.key);
     for (const auto& [id, rows] : by_config) configs[id] = database.get<ConfigRow>(id);
-    winner = database.find<WinnerRow>(task.model->row.id, definition.name, task.key);
+    if (kind == Of::own_kernels)
+      winner = database.find<WinnerRow>(task.model->row.id, definition.name, task.key);
+    if (kind == Of::libraries)
+      winner = database.find<LibraryWinnerRow>(task.model->row.id, definition.name, task.key);
     if (!winner) return;
     winner_config_id = database.get<KernelRow>(winner->kernel).config;
     winner_config = stored_config(database, definition, winner_config_id);
   });
 
   for (auto& [id, rows] : by_config) {
+    const auto variant = definition.find_variant(configs[id].variant);
+    if (!variant || definition.variants[*variant].is_library() != (kind == Of::libraries)) continue;
     auto config = find_config(definition, configs[id].variant, configs[id].params);
     if (!config || !problem.admits(*config) || context.bans_and_pins.bans(task.key, id)) continue;
     Candidate candidate{task, problem, *config, context.settings.must_repeat};

@@ -14,7 +14,10 @@ struct History {
     TrialRow row;
   };
 
-  History(Context& context, const Task& task, const Problem& problem, const Candidate& reference);
+  enum class Of : std::uint8_t { own_kernels, libraries };
+
+  History(Context& context, const Task& task, const Problem& problem, const Candidate& reference,
+          Of kind = Of::own_kernels);
 
   [[nodiscard]] const Entry* find(std::string_view config_id) const;
   [[nodiscard]] const Candidate& candidate_of(const TrialRow& trial) const {
@@ -38,7 +41,7 @@ struct History {
   std::optional<std::string> pinned;
 };
 
-// The config that a stored id stands for, if the definition still has it.
+// The config that a stored id stands for, if the definition still has it and it is no library's algorithm.
 std::optional<Config> stored_config(const Database& database, const Definition& definition,
                                     const std::string& id);
 

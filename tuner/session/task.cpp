@@ -34,7 +34,7 @@ std::vector<std::int64_t> first_points(const ShapeEntry::Range& range) {
 
 Operator::Operator(const OperatorSource& origin)
     : definition(origin.definition), row(definition_row(*definition)) {
-  for (const Variant& variant : definition->variants) sources.emplace_back(origin, variant);
+  for (const Variant& variant : definition->variants) sources.push_back(variant_code(origin, variant));
 }
 
 std::string Task::label() const {

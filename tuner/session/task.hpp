@@ -17,7 +17,7 @@ struct Operator {
 
   DefinitionPtr definition;
   DefinitionRow row;
-  std::vector<Source> sources;  // one for each variant
+  std::vector<std::shared_ptr<const VariantCode>> sources;  // one for each variant
 };
 
 // One shape on one model of device.

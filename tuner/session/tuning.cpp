@@ -130,6 +130,15 @@ void watch(Context& context, std::deque<Team>& teams) {
 
 }  // namespace
 
+std::set<std::string> libraries_for(const std::vector<Task>& tasks) {
+  std::set<std::string> names;
+  for (const Task& task : tasks) {
+    for (const std::size_t variant : library_variants(task.problem()))
+      names.insert(task.definition().variants[variant].library);
+  }
+  return names;
+}
+
 void enrol(const Workload& workload, const Fleet& fleet, SharedDatabase& shared_database, Console& console) {
   shared_database.write([&](Database& database) {
     for (const DeviceModel& model : fleet.models) database.put(model.row);
@@ -147,6 +156,7 @@ void enrol(const Workload& workload, const Fleet& fleet, SharedDatabase& shared_
         constexpr std::string_view of_definition =
             "WHERE kernel IN (SELECT id FROM kernels WHERE definition = ?)";
         database.remove<WinnerRow>(of_definition, row.id);
+        database.remove<LibraryWinnerRow>(of_definition, row.id);
         database.remove<FallbackRow>(of_definition, row.id);
       }
     }

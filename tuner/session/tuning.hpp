@@ -25,6 +25,9 @@ TuningOutcome tune(const Workload& workload, std::vector<Workload::Tasks> work, 
                    const TuneSettings& settings, Database& database, Stop& stop, Console& console,
                    Clock::time_point started = Clock::now());
 
+// The vendors' libraries that could compete for any of these.
+std::set<std::string> libraries_for(const std::vector<Task>& tasks);
+
 // Stores the run's operators and models of device. Winners of an operator with the same name and other
 // arguments could not be told from the new ones, so they are dropped, with a note.
 void enrol(const Workload& workload, const Fleet& fleet, SharedDatabase& shared_database, Console& console);

@@ -39,6 +39,7 @@ class Precedence {
   auto operator()(const WinnerRow& row) const {
     return merge_rank(row, merged_.get<KernelRow>(row.kernel).config, bans_and_pins_);
   }
+  auto operator()(const LibraryWinnerRow& row) const { return (*this)(static_cast<const WinnerRow&>(row)); }
 
  private:
   const Database& merged_;
@@ -82,8 +83,8 @@ std::size_t trials_lost(const std::string& path, const Database& replacement) {
 
 }  // namespace
 
-std::string pack(const Database& database) {
-  const Contents contents = read_contents(database);
+std::string pack(const Database& database, bool self_contained) {
+  const Contents contents = read_contents(database, self_contained);
   if (contents.winners.empty()) reject("{}: has no winners to pack", database.name());
   Database packed;
   Transaction transaction = packed.transaction(Database::Access::write);
@@ -101,6 +102,7 @@ std::string pack(const Database& database) {
   for (const BaselineRow& baseline : contents.baselines) {
     if (packed.has<KernelRow>(baseline.kernel)) packed.add(baseline);
   }
+  for (const LibraryWinnerRow& winner : contents.library_winners) packed.add(winner);
   for (const FallbackRow& fallback : contents.fallbacks) packed.add(fallback);
   for (const RuleRow& rule : contents.rules.rows()) {
     packed.add(rule);
@@ -113,15 +115,16 @@ std::string pack(const Database& database) {
 std::string merge(const std::vector<std::string>& paths) {
   Database merged;
   Precedence precedence{merged};
-  std::vector<WinnerRow> winners;  // they are decided last, under the rules of all the files
+  std::tuple<std::vector<WinnerRow>, std::vector<LibraryWinnerRow>>
+      winners;  // they are decided last, under the rules of all the files
   Transaction transaction = merged.transaction(Database::Access::write);
   for (const std::string& path : paths) {
     const auto input = open_for_reading(path);
     const Transaction snapshot = input->transaction(Database::Access::read);
     for_each_table([&]<class Row>(const Row&) {
       input->scan<Row>([&](Row& row) {
-        if constexpr (std::is_same_v<Row, WinnerRow>) {
-          winners.push_back(std::move(row));
+        if constexpr (std::is_base_of_v<WinnerRow, Row>) {
+          std::get<std::vector<Row>>(winners).push_back(std::move(row));
         } else {
           merge_row(merged, row, precedence);
         }
@@ -129,7 +132,8 @@ std::string merge(const std::vector<std::string>& paths) {
     });
   }
   precedence.use(BansAndPins{merged.all<RuleRow>()});
-  for (const WinnerRow& winner : winners) merge_row(merged, winner, precedence);
+  for (const auto& winner : std::get<0>(winners)) merge_row(merged, winner, precedence);
+  for (const auto& winner : std::get<1>(winners)) merge_row(merged, winner, precedence);
   enforce_rules(merged);
   transaction.commit();
   refuse_clashing_operators(merged);

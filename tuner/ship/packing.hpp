@@ -10,8 +10,9 @@
 
 namespace tb {
 
-// The file to ship: the winners and fallbacks, what they refer to, and the bans and pins.
-std::string pack(const Database& database);
+// The file to ship: the winners and fallbacks, what they refer to, and the bans and pins. `self_contained`
+// leaves out the libraries' algorithms, so that the best of our own kernels wins each shape.
+std::string pack(const Database& database, bool self_contained = false);
 
 // The union, which does not depend on the order. Where two have a winner for one device and shape, a pinned
 // one goes first, then one that won a final round, then the faster.

@@ -15,8 +15,12 @@ std::optional<CandidateCode> code_for(const Catalog& catalog, const std::string&
   const Config config = catalog.config(kernel);
   if (!problem.admits(config) || macros_key(problem.macros(config)) != kernel.macros) return std::nullopt;
   const ConfigRow& row = contents.configs.at(kernel.config);
-  return CandidateCode{definition.text, row.variant, row.params, kernel.macros,
-                       contents.code.at(kernel.code).object.bytes};
+  return CandidateCode{definition.text,
+                       row.variant,
+                       row.params,
+                       kernel.macros,
+                       contents.code.at(kernel.code).object.bytes,
+                       contents.code.at(kernel.code).compiler};
 }
 
 std::optional<CandidateCode> fallback_for(const Catalog& catalog, const WinnerRow& winner,
@@ -45,6 +49,11 @@ Verdict verify_winner(const Catalog& catalog, const WinnerRow& winner, const Dev
   try {
     const Outcome outcome = device.ask(TrialRequest{*candidate, TrialRequest::check_only, must_repeat});
     Verdict verdict{&winner, outcome.status, outcome.message};
+    const KernelRow& kernel = catalog.contents().kernels.at(winner.kernel);
+    const bool is_of_library =
+        catalog.definition(kernel.definition).variants[catalog.config(kernel).variant].is_library();
+    if (is_of_library && outcome.status == status::over_limits)
+      verdict.status = skipped;  // ours runs instead
     const auto timed =
         time_again && outcome.status == status::ok ? device.ask(FinalsRequest{{*candidate}}) : std::nullopt;
     if (timed) verdict.us = timed->times.front().us;

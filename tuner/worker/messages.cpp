@@ -18,7 +18,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Offer, devices, no_devices, compiler, no_comp
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Unit, backend, target, main, headers, flags)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Compiled, object, log, object_version, needs_driver, resources,
                                    over_limits)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CandidateCode, definition, variant, params, macros, object)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CandidateCode, definition, variant, params, macros, object, maker)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Measurement, us, spread)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Outcome, status, message, time)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SurveyRequest, backend, with_devices)
@@ -27,9 +27,14 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(OpenRequest, backend, index, harness, look_fo
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(OpenRequest::Reply, driver, note)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StageRequest, shape, reference, prepare)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TrialRequest, candidate, best_us, must_repeat)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FinalsRequest, candidates, with_vendor)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FinalsRequest, candidates, with_vendor, apart)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FinalsRequest::Reply, times, vendor_us, note)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RaggedRequest, candidate)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LibraryRequest, backend, index, library)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LibraryRequest::Reply, version)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Algorithm, name, workspace_bytes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(AlgorithmsRequest, library, version, most)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(AlgorithmsRequest::Reply, algorithms)
 
 namespace {
 
@@ -76,5 +81,7 @@ TUNEBOOK_MESSAGE(Compiled);
 TUNEBOOK_MESSAGE(Outcome);
 TUNEBOOK_MESSAGE(OpenRequest::Reply);
 TUNEBOOK_MESSAGE(FinalsRequest::Reply);
+TUNEBOOK_MESSAGE(LibraryRequest::Reply);
+TUNEBOOK_MESSAGE(AlgorithmsRequest::Reply);
 
 }  // namespace tb

@@ -7,6 +7,7 @@
 #include <variant>
 #include <vector>
 
+#include "runtime/vendor/vendor_library.hpp"
 #include "tuner/compile/compiler.hpp"
 #include "tuner/trial/timing.hpp"
 
@@ -41,6 +42,16 @@ struct CompileRequest {
   Unit unit;
 };
 
+// Starts a vendor's library on a device, to see which version it is.
+struct LibraryRequest {
+  struct Reply {
+    std::string version;
+  };
+  Backend backend = Backend::cpu;
+  int index = 0;
+  std::string library;
+};
+
 // Takes a device, and has it run a known-good kernel. The requests below need this one first.
 struct OpenRequest {
   struct Reply {
@@ -60,6 +71,7 @@ struct CandidateCode {
   std::string params;
   std::string macros;
   std::string object;
+  std::string maker;  // the version of the compiler or the library
 };
 
 // Fills a shape's inputs and runs the reference. The requests below work on the last shape staged.
@@ -93,6 +105,7 @@ struct FinalsRequest {
   };
   std::vector<CandidateCode> candidates;
   bool with_vendor = true;
+  bool apart = false;  // a small kernel follows each launch, so that none overlaps the next; its time counts
 };
 
 // Checks a candidate on ragged shapes. The status is empty if it admits none.
@@ -101,8 +114,18 @@ struct RaggedRequest {
   CandidateCode candidate;
 };
 
+// Lists a library's algorithms, its default first.
+struct AlgorithmsRequest {
+  struct Reply {
+    std::vector<Algorithm> algorithms;
+  };
+  std::string library;
+  std::string version;
+  std::size_t most = 0;
+};
+
 using Request = std::variant<SurveyRequest, CompileRequest, OpenRequest, StageRequest, TrialRequest,
-                             FinalsRequest, RaggedRequest>;
+                             FinalsRequest, RaggedRequest, LibraryRequest, AlgorithmsRequest>;
 
 // MessagePack. They exist for Request and for each Reply.
 template <class Message>

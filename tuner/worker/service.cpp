@@ -42,6 +42,10 @@ class Server {
     return compiler(request.unit.backend).compile(request.unit);
   }
 
+  static LibraryRequest::Reply serve(const LibraryRequest& request, const Progress& /*progress*/) {
+    return {vendor_library(request.library, open_device(request.backend, request.index)).version()};
+  }
+
   OpenRequest::Reply serve(const OpenRequest& request, const Progress& progress) {
     address_ = board_address(request.backend, request.index);
     const DeviceTurn turn{address_, progress};

@@ -49,13 +49,25 @@ bool TrialRunner::Loaded::serves(const Problem& problem) const {
   return problem.admits(config) && macros_key(problem.macros(config)) == macros;
 }
 
+Plan TrialRunner::Loaded::plan(const Problem& problem) const {
+  if (program) return {program, problem.launch(config)};
+  return library_plan(*device, problem, definition->variants[config.variant], config, maker,
+                      problem.launch(config));
+}
+
 TrialRunner::Loaded TrialRunner::load(const CandidateCode& candidate) {
   DefinitionPtr& definition = definitions_[candidate.definition];
   if (!definition) definition = parse_definition(candidate.definition, "a stored definition");
   const Config config = find_config(*definition, candidate.variant, candidate.params).value();
-  const auto& kernels = definition->variants[config.variant].kernels;
-  return {definition.get(), config, candidate.macros,
-          std::make_shared<Program>(harness_.device(), candidate.object, kernels)};
+  const Variant& variant = definition->variants[config.variant];
+  return {definition.get(),
+          config,
+          candidate.macros,
+          candidate.maker,
+          &harness_.device(),
+          variant.is_library()
+              ? nullptr
+              : std::make_shared<Program>(harness_.device(), candidate.object, variant.kernels)};
 }
 
 Problem TrialRunner::staged_problem(const Loaded& candidate) const {
@@ -130,10 +142,23 @@ FinalsRequest::Reply TrialRunner::judge(const FinalsRequest& request, const Prog
   std::vector<Launcher> launchers;
   for (const Plan& plan : plans) launchers.push_back(launcher_for(plan, workspace));
 
+  for (std::size_t index = 0; index < plans.size(); ++index) {
+    if (plans[index].steps().steps.empty())
+      launchers[index](rotation().next(), harness_.stream());  // loads a library's kernel
+  }
+  constexpr std::uint64_t small = 256;
+  const Buffer elsewhere{harness_.device(), request.apart ? small * sizeof(float) : 0};
+  for (Launcher& launcher : request.apart ? std::span{launchers} : std::span<Launcher>{}) {
+    launcher = [&, launch = launcher](auto arguments, Stream stream) {
+      launch(arguments, stream);
+      harness_.fill(elsewhere.data(), {small, small, small, static_cast<int>(DataType::f32)}, 0, 0, 1);
+    };
+  }
+
   FinalsRequest::Reply reply;
   try {
     if (request.with_vendor) {
-      for (Baseline& baseline : vendor_baselines(harness_.device(), staged_problem(staged_->reference))) {
+      for (Launcher& baseline : vendor_baselines(harness_.device(), staged_problem(staged_->reference))) {
         baseline(rotation().next(), harness_.stream());  // the library loads its kernel on the first call
         launchers.push_back(std::move(baseline));
       }
@@ -146,6 +171,15 @@ FinalsRequest::Reply TrialRunner::judge(const FinalsRequest& request, const Prog
   if (reply.times.size() > plans.size()) reply.vendor_us = reply.times.back().us;
   reply.times.resize(plans.size());
   return reply;
+}
+
+AlgorithmsRequest::Reply TrialRunner::judge(const AlgorithmsRequest& request, const Progress& /*progress*/) {
+  const auto call = as_gemm_call(staged_problem(staged_->reference));
+  if (!call || !call->is_exact) return {};
+  VendorLibrary& library = vendor_library(request.library, harness_.device());
+  if (library.version() != request.version)
+    fail(ErrorKind::over_limits, "a machine has {}, and not {}", library.version(), request.version);
+  return {library.algorithms(*call, request.most)};
 }
 
 Outcome TrialRunner::judge(const RaggedRequest& request, const Progress& progress) {

@@ -23,16 +23,19 @@ class TrialRunner {
   Outcome judge(const TrialRequest& request, const Progress& progress);
   FinalsRequest::Reply judge(const FinalsRequest& request, const Progress& progress);
   Outcome judge(const RaggedRequest& request, const Progress& progress);
+  AlgorithmsRequest::Reply judge(const AlgorithmsRequest& request, const Progress& progress);
 
  private:
   struct Loaded {
     const Definition* definition = nullptr;
     Config config;
     std::string macros;
-    std::shared_ptr<const Program> program;
+    std::string maker;
+    Device* device = nullptr;
+    std::shared_ptr<const Program> program;  // null for a library's algorithm
 
     [[nodiscard]] bool serves(const Problem& problem) const;
-    [[nodiscard]] Plan plan(const Problem& problem) const { return {program, problem.launch(config)}; }
+    [[nodiscard]] Plan plan(const Problem& problem) const;
   };
   struct Staged {
     std::string shape;

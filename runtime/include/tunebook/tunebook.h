@@ -132,7 +132,8 @@ typedef struct tb_call {
 } tb_call;
 
 /* Enqueues the best kernel. A thread's first call with a shape chooses it, and loads its code if need be;
- * later ones find it in a bounded cache, and do not allocate, synchronize or lock. */
+ * later ones find it in a bounded cache, and do not allocate, synchronize or lock. A winner from a
+ * vendor's library does lock; see docs/libraries.md. */
 TB_API tb_status tb_launch(const tb_op* op, const tb_call* call);
 
 /* What the best kernel for this call needs. The call's args may be left out if they will be aligned. */

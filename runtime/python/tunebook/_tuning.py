@@ -40,6 +40,7 @@ def tune(
     tp: int | None = None,
     tokens: Sequence[int] | None = None,
     no_pretuned: bool = False,
+    no_library: bool = False,
     allow_nondeterministic: bool = False,
     require_complete: bool = False,
     quiet: bool = False,
@@ -71,7 +72,7 @@ def tune(
         given = [f"--{name}={value}" for name, value in flags.items() if value is not None]
         given += [f"--shapes={os.fspath(each)}" for each in files]
         given += ["--no-pretuned"] * no_pretuned + ["--require-complete"] * require_complete
-        given += ["--allow-nondeterministic"] * allow_nondeterministic
+        given += ["--allow-nondeterministic"] * allow_nondeterministic + ["--no-library"] * no_library
         with Path(folder, "winners.json").open("w+") as winners:
             _run([str(_PROGRAM), "--json", *given], winners.fileno(), quiet)
             winners.seek(0)

@@ -57,21 +57,6 @@ TEST_F(TuneOnStandIn, TheOtherKindOf8BitFloatIsRefused) {
   EXPECT_THAT(refused.errors, testing::HasSubstr("gfx942 has e4m3fnuz"));
 }
 
-TEST_F(TuneOnStandIn, ABrokenHipblasLtCostsOnlyTheComparison) {
-  for (const std::string how : {"--db fails.db", "--db crashes.db"}) {
-    const Finished tuned =
-        run("mi300x", "LD_PRELOAD=" TUNEBOOK_STANDIN "/broken/libhipblaslt.so " +
-                          std::string{how == "--db crashes.db" ? "HIP_STANDIN_BLASLT=crash " : ""} +
-                          "tune --shapes shapes.json --evals 2 --json " + how);
-    ASSERT_EQ(tuned.status, 0) << tuned.errors;
-    EXPECT_THAT(tuned.errors,
-                testing::HasSubstr(how == "--db fails.db" ? "hipblasLt could not" : "without the vendor"));
-    const json winner = json::parse(tuned.output).at(0);
-    EXPECT_GT(winner.at("us"), 0);
-    EXPECT_TRUE(winner.at("vendor_us").is_null());
-  }
-}
-
 // One config is right; the others fault, or cannot launch in three ways.
 TEST_F(TuneOnStandIn, ConfigsThatFaultOrCannotLaunchCostOneTrialEach) {
   write_file("copy.hip", R"(

@@ -112,6 +112,39 @@ TEST_F(Policy, LiftingARuleUndoesOnlyWhatTheRuleDecided) {
   EXPECT_EQ(successor_after_lifting(standings_, 150), nullptr);
 }
 
+TEST_F(Policy, TheLibrarysDefaultAndItsBestMeetOursUnlessFarBehindOrOursIsPinned) {
+  const Standings library{
+      {trial("default", 110, 10), trial("best", 90), trial("close", 95), trial("middling", 105)}};
+  standings_.trials.clear();
+  trial("ours", 100);
+  EXPECT_EQ(library_finalists(standings_, library),
+            (TrialList{library.trials[1], library.trials[2], library.trials[0]}));
+  EXPECT_EQ(library_winner_of_round(library, 90, std::vector{91.0, 90.0}), std::nullopt);
+  EXPECT_EQ(library_winner_of_round(library, 90, std::vector{91.0, 89.0}), 1);
+  set_winner("ours", 100, 150);
+  EXPECT_TRUE(library_needs_round(standings_, library, false));
+  set_winner("ours", 100, 300);
+  EXPECT_FALSE(library_needs_round(standings_, library, false));
+  standings_.pinned = "ours";
+  EXPECT_THAT(library_finalists(standings_, library), testing::IsEmpty());
+  standings_.pinned.reset();
+  trial("far ahead", 50);
+  EXPECT_THAT(library_finalists(standings_, library), testing::IsEmpty());
+}
+
+TEST_F(Policy, ALibraryWinnerStaysBesideTheOneThatItBeatOrASlowerOne) {
+  const WinnerRow algorithm{.us = 10, .at = 100};
+  const Standings library{.winner = &algorithm, .winner_config = "algorithm"};
+  EXPECT_FALSE(library_winner_stands(standings_, library, false));
+  set_winner("ours", 9, 100);
+  EXPECT_TRUE(library_winner_stands(standings_, library, false));
+  EXPECT_FALSE(library_winner_stands(standings_, library, true));
+  set_winner("of another run", 9, 200);
+  EXPECT_FALSE(library_winner_stands(standings_, library, false));
+  set_winner("of another run", 11, 200);
+  EXPECT_TRUE(library_winner_stands(standings_, library, false));
+}
+
 TEST_F(Policy, AMergePrefersPinsThenFinalRoundsThenSpeedAndBansLast) {
   const BansAndPins rules{{{"op", "", "banned", "ban", 1}, {"op", "", "pinned", "pin", 2}}};
   const auto rank = [&](const std::string& config, std::optional<double> us, std::int64_t at) {
