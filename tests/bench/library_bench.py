@@ -18,7 +18,7 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("database")
 flags = parser.parse_args()
 book = tunebook.Book(flags.database)
-counter, scale = torch.zeros(256, device="cuda"), torch.ones(1, device="cuda")
+counter, scale = torch.zeros(256, device="cuda"), torch.ones(1, 1, device="cuda")
 
 
 def followed(function):

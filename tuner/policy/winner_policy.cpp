@@ -14,6 +14,10 @@ const TrialRow* passed_trial(const TrialList& trials, const std::string& config)
   return trial != trials.end() && (*trial)->status == status::ok ? *trial : nullptr;
 }
 
+const TrialRow* default_of(const Standings& library) {
+  return library.trials.empty() ? nullptr : *std::ranges::min_element(library.trials, {}, &TrialRow::at);
+}
+
 }  // namespace
 
 TrialList Standings::ranked() const {
@@ -94,9 +98,9 @@ TrialList library_finalists(const Standings& own, const Standings& library) {
   const TrialList ranked = library.ranked();
   TrialList chosen;
   for (const TrialRow* trial : ranked) {
-    const bool is_close =
-        chosen.size() < most_challengers && *trial->us <= challenge_margin * *ranked.front()->us;
-    const bool is_default = trial == *std::ranges::min_element(library.trials, {}, &TrialRow::at);
+    // The order of trials says less of the order in which the round will put them, so the margin is wider.
+    const bool is_close = chosen.size() < most_challengers && *trial->us <= 1.15 * *ranked.front()->us;
+    const bool is_default = trial == default_of(library);
     if (trial == library.incumbent() || ((is_close || is_default) && *trial->us <= within_reach))
       chosen.push_back(trial);
   }
@@ -115,11 +119,21 @@ bool library_needs_round(const Standings& own, const Standings& library, bool se
   return library.pin() != nullptr || (search_ends && challenge_margin * *round.front()->us < *ours->us);
 }
 
-std::optional<std::size_t> library_winner_of_round(const Standings& library, double own_us,
-                                                   std::span<const double> us) {
-  const auto best = std::ranges::min_element(us);
-  if (best == us.end() || (library.pin() == nullptr && *best >= own_us)) return std::nullopt;
-  return static_cast<std::size_t>(best - us.begin());
+std::optional<std::size_t> library_winner_of_round(const Standings& library, const TrialList& round,
+                                                   double own_us, std::span<const double> apart,
+                                                   std::span<const double> together) {
+  // A smaller gain over the default often turns into a loss in another program, with its other addresses.
+  constexpr double least_gain = 1.03;
+  const auto usual = static_cast<std::size_t>(std::ranges::find(round, default_of(library)) - round.begin());
+  std::optional<std::size_t> best;
+  for (std::size_t index = 0; index < apart.size(); ++index) {
+    const bool is_safe =
+        usual == round.size() || index == usual ||
+        (least_gain * apart[index] <= apart[usual] && least_gain * together[index] <= together[usual]);
+    if (is_safe && (best ? apart[index] < apart[*best] : apart[index] < own_us || library.pin() != nullptr))
+      best = index;
+  }
+  return best;
 }
 
 const TrialRow* library_successor(const Standings& own, const Standings& library) {

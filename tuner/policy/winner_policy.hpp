@@ -77,9 +77,11 @@ TrialList library_finalists(const Standings& own, const Standings& library);
 // Whether they need a round although our own winner has no challenger.
 bool library_needs_round(const Standings& own, const Standings& library, bool search_ends);
 
-// The position of the library finalist that goes before our winner, given their times in one round.
-std::optional<std::size_t> library_winner_of_round(const Standings& library, double own_us,
-                                                   std::span<const double> us);
+// The position of the library finalist that goes before our winner. `apart` are their times with another
+// kernel after each launch, as `own_us` is, and `together` those back to back.
+std::optional<std::size_t> library_winner_of_round(const Standings& library, const TrialList& round,
+                                                   double own_us, std::span<const double> apart,
+                                                   std::span<const double> together);
 
 // The algorithm that goes before our winner by the trials alone, after a change of rules. Null if none does.
 const TrialRow* library_successor(const Standings& own, const Standings& library);

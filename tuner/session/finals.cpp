@@ -25,7 +25,7 @@ FinalsRequest request_for(const BatchRun& run, const TrialList& ours, const Tria
   return request;
 }
 
-std::vector<double> medians(const std::vector<Measurement>& times) {
+std::vector<double> medians(std::span<const Measurement> times) {
   std::vector<double> us(times.size());
   std::ranges::transform(times, us.begin(), &Measurement::us);
   return us;
@@ -42,7 +42,8 @@ void settle_library_winner(BatchRun& run, const TrialRow& ours, const TrialList&
   request.apart = true;
   const auto reply = algorithms.empty() ? std::nullopt : run.device.ask(std::move(request));
   const std::vector<double> us = reply ? medians(reply->times) : std::vector{0.0};
-  const auto best = library_winner_of_round(library.standings(), us.front(), std::span{us}.subspan(1));
+  const auto best = library_winner_of_round(library.standings(), algorithms, us.front(),
+                                            std::span{us}.subspan(1), medians(times));
   if (!best) return library.winner.reset();
   WinnerRow figures = run.history.winner.value();
   figures.us = times[*best].us;

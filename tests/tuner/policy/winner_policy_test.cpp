@@ -114,13 +114,18 @@ TEST_F(Policy, LiftingARuleUndoesOnlyWhatTheRuleDecided) {
 
 TEST_F(Policy, TheLibrarysDefaultAndItsBestMeetOursUnlessFarBehindOrOursIsPinned) {
   const Standings library{
-      {trial("default", 110, 10), trial("best", 90), trial("close", 95), trial("middling", 105)}};
+      {trial("default", 110, 10), trial("best", 90), trial("close", 95), trial("middling", 106)}};
   standings_.trials.clear();
   trial("ours", 100);
   EXPECT_EQ(library_finalists(standings_, library),
             (TrialList{library.trials[1], library.trials[2], library.trials[0]}));
-  EXPECT_EQ(library_winner_of_round(library, 90, std::vector{91.0, 90.0}), std::nullopt);
-  EXPECT_EQ(library_winner_of_round(library, 90, std::vector{91.0, 89.0}), 1);
+  const auto winner = [&](const std::vector<double>& apart, const std::vector<double>& together) {
+    return library_winner_of_round(library, {library.trials[1], library.trials[0]}, 100, apart, together);
+  };
+  EXPECT_EQ(winner({100, 110}, {90, 110}), std::nullopt);
+  EXPECT_EQ(winner({90, 99}, {90, 99}), 0);
+  EXPECT_EQ(winner({98, 99}, {90, 99}), 1);  // the default, unless it is clearly beaten both ways
+  EXPECT_EQ(winner({90, 99}, {98, 99}), 1);
   set_winner("ours", 100, 150);
   EXPECT_TRUE(library_needs_round(standings_, library, false));
   set_winner("ours", 100, 300);
