@@ -17,11 +17,14 @@ TB_DEVICE Span output_span(i64 rows, i64 width) {
   return scales_own_span ? Span::whole_row(team_index(), rows, width) : Span::of_team(rows, width, TILE);
 }
 
+// NaN is the largest of all, so that it shows in the scale: an integer cannot hold it.
 TB_DEVICE float larger_magnitude(float largest, float x) {
-#if TUNEBOOK_CUDA
-  return fmaxf(largest, fabsf(x));
+#if TUNEBOOK_CUDA && __CUDA_ARCH__ >= 800
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(largest) : "f"(fabsf(x)));
+  return largest;
 #else
-  return __builtin_fmaxf(largest, __builtin_fabsf(x));
+  const int bits = bit_cast<int>(x) & 0x7fffffff;
+  return bits > bit_cast<int>(largest) ? bit_cast<float>(bits) : largest;
 #endif
 }
 

@@ -7,6 +7,7 @@
 #include <bit>
 #include <set>
 
+#include "runtime/python/overlap.hpp"
 #include "spaces/definition/outline.hpp"
 #include "spaces/support/error.hpp"
 #include "spaces/support/text.hpp"
@@ -108,6 +109,21 @@ struct Operator::Request {
     for (std::size_t index = 0; index < given.size(); ++index) {
       void* const address = given[index].tensor.address;
       arguments[index] = address != nullptr ? CallArgument{address} : binding.defaults[index];
+    }
+  }
+
+  // Two tensors at one address are for the launch to judge, which knows where that is allowed.
+  void refuse_overlaps(const Operator& op) const {
+    for (std::size_t out = 0; out < given.size(); ++out) {
+      const Tensor& written = given[out].tensor;
+      if (written.address == nullptr || op.arguments_[out]->use == Use::in) continue;
+      for (std::size_t other = 0; other < given.size(); ++other) {
+        const Tensor& tensor = given[other].tensor;
+        if (tensor.address == nullptr || tensor.address == written.address || !overlap(written, tensor))
+          continue;
+        reject("{}: {} is written, and overlaps {}", op.name(), op.arguments_[out]->name,
+               op.arguments_[other]->name);
+      }
     }
   }
 
@@ -286,10 +302,12 @@ nb::object Operator::launch(const Prepared& prepared, Request& request) const {
     return nb::none();
   }
 
+  request.refuse_overlaps(*this);
   std::vector<nb::object> made;
   const auto allocate = [&](const nb::object& make) {
     static const std::string label = "a new tensor";
-    return request.reader.read(made.emplace_back(make()), label, /*is_written=*/true).address;
+    return request.reader.read(made.emplace_back(make()), label, /*is_written=*/true, /*is_new=*/true)
+        .address;
   };
   for (std::size_t output = 0; output < prepared.make_outputs.size(); ++output) {
     const std::size_t index = prepared.binding.outputs[output].argument;

@@ -19,10 +19,16 @@ struct Exchange {
   int (*current_stream)(std::int32_t device_type, std::int32_t device_id, void** stream);
 };
 
-const Exchange* exchange_of(nb::handle type) {
-  static auto* const known = new std::vector<std::pair<nb::object, const Exchange*>>;  // outlives Python
-  for (const auto& [each, table] : *known) {
-    if (each.is(type)) return table;
+struct Framework {
+  const Exchange* exchange = nullptr;
+  bool is_torch = false;
+};
+
+Framework framework_of(nb::handle object) {
+  const nb::handle type = object.type();
+  static auto* const known = new std::vector<std::pair<nb::object, Framework>>;  // outlives Python
+  for (const auto& [each, framework] : *known) {
+    if (each.is(type)) return framework;
   }
   constexpr const char* capsule_name = "dlpack_exchange_api";
   const nb::object capsule = nb::getattr(type, "__dlpack_c_exchange_api__", nb::none());
@@ -30,9 +36,19 @@ const Exchange* exchange_of(nb::handle type) {
   if (PyCapsule_IsValid(capsule.ptr(), capsule_name) != 0)
     table = static_cast<const Exchange*>(PyCapsule_GetPointer(capsule.ptr(), capsule_name));
   if (table != nullptr && (table->major_version != 1 || table->view == nullptr)) table = nullptr;
+  const Framework framework{table, nb::cast<bool>(framework_hook("is_torch")(object))};
   if (constexpr std::size_t most_types = 32; known->size() < most_types)
-    known->emplace_back(nb::borrow(type), table);
-  return table;
+    known->emplace_back(nb::borrow(type), framework);
+  return framework;
+}
+
+// DLPack shows a tensor's memory, and nothing of what PyTorch keeps beside it.
+void ask_torch(nb::handle object, const std::string& name, bool is_written) {
+  static const nb::handle is_neg = nb::str("is_neg").release();
+  static const nb::handle before_write = framework_hook("before_write").release();
+  if (object.attr(is_neg)().is(Py_True)) reject("{} is a negated view; pass its resolve_neg()", name);
+  if (is_written && !before_write(object).is(Py_True))
+    reject("{} is written, and requires a gradient; use torch.no_grad(), or tunebook.functional", name);
 }
 
 Place place_of(nb::dlpack::device device, const std::string& name) {
@@ -87,8 +103,9 @@ std::string Place::name() const {
   return backend == Backend::cpu ? "cpu" : fmt::format("{}:{}", name_of(backend), index);
 }
 
-Tensor TensorReader::read(nb::handle object, const std::string& name, bool is_written) {
-  const Exchange* exchange = exchange_of(object.type());
+Tensor TensorReader::read(nb::handle object, const std::string& name, bool is_written, bool is_new) {
+  const auto [exchange, is_torch] = framework_of(object);
+  if (is_torch && !is_new) ask_torch(object, name, is_written);
   if (exchange == nullptr) return read_slowly(object, name, is_written);
   nb::dlpack::dltensor view;
   if (exchange->view(object.ptr(), &view) != 0) refuse_export(name, nb::python_error{});

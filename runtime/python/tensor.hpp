@@ -38,8 +38,9 @@ struct Tensor {
 // Reads the tensors of one call, and keeps their memory exported until it ends. Needs the GIL.
 class TensorReader {
  public:
-  // Rejects what is no tensor, and a read-only one that the argument would write to.
-  Tensor read(nb::handle object, const std::string& name, bool is_written);
+  // Rejects what is no tensor, and a read-only one that the argument would write to. Autograd learns of the
+  // write, unless the tensor is new.
+  Tensor read(nb::handle object, const std::string& name, bool is_written, bool is_new = false);
 
   // The current one of the first tensor's framework and device.
   [[nodiscard]] Stream stream() const { return stream_.value_or(Stream{}); }

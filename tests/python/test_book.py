@@ -134,6 +134,9 @@ REFUSALS = {
         A, B, bias=whole(2 * N)[::2]
     ),
     "rows overlap": lambda book: book.gemm(A, B, out=whole(N).expand(M, N)),
+    "a is a negated view": lambda book: book.gemm(torch._neg_view(A), B),
+    "c is written, and overlaps a": lambda book: book.gemm(A, B, out=A[:, 8 : 8 + N]),
+    "c is written, and requires a gradient": lambda book: book.gemm(A, B, out=whole(M, N).requires_grad_()),
     "a_scale is given, and these options do not use it": lambda book: book.gemm(A, B, a_scale=X),
     "float64": lambda book: book.gemm(A.double(), B.double()),
     "must be tensors": lambda book: book.gemm([[1.0]], B),
@@ -163,6 +166,31 @@ REFUSALS = {
 def test_bad_arguments_are_named(cpu_book, message):
     with pytest.raises(tunebook.ArgumentError, match=re.escape(message)):
         REFUSALS[message](cpu_book)
+
+
+def test_views_are_refused_exactly_where_they_share_memory(cpu_book):
+    random = np.random.default_rng(0)
+    memory, outcomes = np.zeros(96, np.float32), set()
+    for first, stride, at in random.integers([0, 3, 0], [12, 20, 90], (300, 3)):
+        x = np.lib.stride_tricks.as_strided(memory[first:], (4, 3), (4 * stride, 4))
+        total = memory[at : at + 4]
+        outcomes.add(shared := np.shares_memory(x, total))
+        if shared and at != first:
+            with pytest.raises(tunebook.ArgumentError, match="total is written"):
+                cpu_book.op("sums")(x, total, 1, 1)
+        elif not shared:
+            cpu_book.op("sums")(x, total, 1, 1)
+    assert outcomes == {False, True}
+
+
+def test_autograd_learns_that_a_saved_tensor_was_overwritten(cpu_book):
+    out = whole(M, N)
+    loss = (whole(M, N).requires_grad_() * out).sum()
+    cpu_book.gemm(A, B, out=out)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+    with torch.inference_mode():
+        cpu_book.gemm(A, B, out=out.clone())
 
 
 def test_what_is_not_tuned_is_an_error_unless_it_may_be_declined(cpu_book):

@@ -17,7 +17,7 @@ ROWS = [
     {"op": "layernorm_backward"},
     {"op": "activation", "function": "gelu", "gated": True},
     {"op": "activation_backward", "function": "gelu", "gated": True},
-    {"op": "elementwise", "operation": "divide", "broadcast": "row"},
+    {"op": "elementwise", "operation": "divide", "broadcast": ["row", "none", "column"]},
     {"op": "quantize", "out_dtype": ["i8", "i4"]},
     {"op": "quantize", "out_dtype": "fp8", "scale": "tensor", "dynamic": False},
     {"op": "dequantize", "in_dtype": "i4"},
@@ -141,6 +141,50 @@ def test_a_static_scale_gives_pytorchs_own_8_bit_floats(rows, device):
     x = normal(device, TOKENS, WIDTH)
     y = rows.quantize(x, "fp8", given_scale=torch.tensor(1 / 32, device=device))
     assert torch.equal(y.view(torch.uint8), (x.float() * 32).to(y.dtype).view(torch.uint8))
+
+
+@pytest.mark.parametrize(
+    "shapes",
+    [
+        ((8, 1), (8,)),
+        ((8,), (8, 1)),
+        ((2, 4, 8), (4, 8)),
+        ((2, 4, 8), (2, 1, 1)),
+        ((4, 8), ()),
+        ((8,), (3, 8)),
+    ],
+)
+def test_operands_are_broadcast_as_in_pytorch(rows, device, shapes):
+    a, b = normal(device, *shapes[0]), normal(device, *shapes[1]).abs() + 1
+    assert functional.elementwise("divide", a, b).shape == (a / b).shape
+    low, high = (
+        [each.to(dtype, copy=True).requires_grad_() for each in (a, b)] for dtype in (a.dtype, torch.double)
+    )
+    found, expected = functional.elementwise("divide", *low), high[0] / high[1]
+    torch.testing.assert_close(
+        (found, *torch.autograd.grad(found.sum(), low)),
+        (expected, *torch.autograd.grad(expected.sum(), high)),
+        rtol=2**-6,
+        atol=2**-5,
+        check_dtype=False,
+    )
+
+
+def test_operands_that_do_not_broadcast_are_refused(rows, device):
+    a, b = normal(device, 2, 4, WIDTH), normal(device, 4, 2, WIDTH)
+    with pytest.raises(RuntimeError, match="must match"):
+        functional.elementwise("divide", a, b)
+    with pytest.raises(RuntimeError, match="must match"):
+        functional.rms_norm(a, a[0, 0], residual=b)
+    with pytest.raises(tunebook.ArgumentError, match="only b is broadcast"):
+        rows.elementwise("divide", normal(device, 8, 1), normal(device, 8))
+
+
+def test_nan_shows_in_the_scale_of_its_row(rows, device):
+    x = normal(device, TOKENS, WIDTH)
+    x[1, 77] = x[4, 0] = torch.nan
+    for scales in (rows.quantize(x, "i8")[1], rows.rmsnorm(x, x[0], out_dtype="i8")[1]):
+        assert scales.isnan().flatten().tolist() == x.isnan().any(1).tolist()
 
 
 def test_mistakes_name_the_argument(rows, device):

@@ -155,6 +155,21 @@ def test_custom_ops_meet_pytorchs_own_checks(always, device):
     torch.library.opcheck(torch.ops.tunebook.linear, (x.requires_grad_(), weight, bias))
 
 
+def test_the_gemm_op_has_pytorchs_gradients_or_refuses(always, device):
+    inputs = [whole(*shape, device=device).requires_grad_() for shape in ((M, K), (N, K), (N,))]
+    dy = whole(M, N, device=device)
+    for count in (2, 3):
+        given = inputs[:count]
+        found, expected = (
+            torch.autograd.grad(f(*given), given, dy) for f in (torch.ops.tunebook.gemm, F.linear)
+        )
+        torch.testing.assert_close(found, expected)
+    packed = tunebook.pack_int4(whole(N, K, device=device).to(torch.int8))
+    y = torch.ops.tunebook.gemm(inputs[0], packed, b_scale=whole(K // 128, N, device=device))
+    with pytest.raises(tunebook.ArgumentError, match="no gradients"):
+        y.backward(dy)
+
+
 def test_every_custom_op_survives_the_compiler(always, launches, device):
     sums = tunebook.custom_op(always.op("sums"))
 

@@ -60,6 +60,39 @@ def _fake_gemm(a: Tensor, b: Tensor, *_: Tensor | None, out_dtype: Any = None, *
     return c.new_empty((*(batch or b.shape[:-2]), *c.shape[1:]))
 
 
+def _save_gemm(
+    ctx: Any, inputs: tuple[Any, ...], keyword_only_inputs: dict[str, Any], output: Tensor
+) -> None:
+    a, b, bias, residual, *scales = inputs
+    ctx.options = keyword_only_inputs
+    ctx.is_quantized = min(a.element_size(), b.element_size()) == 1 or any(
+        each is not None for each in scales
+    )
+    ctx.added_shapes = [None if each is None else each.shape for each in (bias, residual)]
+    ctx.save_for_backward(a, b)
+
+
+def _gemm_gradients(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+    if ctx.is_quantized or ctx.options["activation"] != "none":
+        raise ArgumentError("gemm: there are no gradients through an activation or quantized operands")
+    a, b = ctx.saved_tensors
+    trans_a, trans_b = ctx.options["trans_a"], ctx.options["trans_b"]
+    for_a, for_b, *for_added = ctx.needs_input_grad
+    dc, da, db = gradient.to(a.dtype) * ctx.options["alpha"], None, None
+    if for_a:
+        da = dc @ (b.mT if trans_b else b)
+        da = (da.mT if trans_a else da).sum_to_size(a.shape)
+    if for_b:
+        db = dc.mT @ (a.mT if trans_a else a)
+        db = (db.mT if trans_b else db).sum_to_size(b.shape)
+    added = zip(ctx.added_shapes, for_added, strict=False)
+    d_added = [gradient.sum_to_size(shape) if needed else None for shape, needed in added]
+    return da, db, *d_added, None, None, None
+
+
 _linear.library.define(f"gemm({', '.join(_definitions.GEMM_PARAMETERS)}) -> Tensor")
 _linear.library.impl("gemm", _gemm, "CompositeExplicitAutograd")
 torch.library.register_fake("tunebook::gemm", _fake_gemm, lib=_linear.library)
+torch.library.register_autograd(
+    "tunebook::gemm", _gemm_gradients, setup_context=_save_gemm, lib=_linear.library
+)

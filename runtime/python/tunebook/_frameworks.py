@@ -68,6 +68,16 @@ def export(tensor: Any, stream: int | None) -> tuple[object, int | None, int]:
     return capsule, code, stream or 0
 
 
+def before_write(tensor: Any) -> bool:
+    """Tell PyTorch's autograd of a write, as its own operators do. False if it would need a gradient."""
+    torch = sys.modules["torch"]
+    if tensor.requires_grad and torch.is_grad_enabled():
+        return False
+    if not tensor.is_inference():
+        torch.autograd.graph.increment_version(tensor)
+    return True
+
+
 def _cupy_stream(index: int) -> int:
     return int(sys.modules["cupy"].cuda.get_current_stream(index).ptr)
 

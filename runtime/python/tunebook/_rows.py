@@ -171,6 +171,8 @@ class RowCalls(Operators):
         """Do "add", "subtract", "multiply" or "divide". b may be one row or one column."""
         width = _width("elementwise", a)
         is_column = _width("elementwise", b) != width
+        if is_column and width == 1:
+            raise ArgumentError("elementwise: a is one column, so b must be too; only b is broadcast")
         broadcast = "none" if a.shape == b.shape else "column" if is_column else "row"
         op = self._on_rows("elementwise", a, width, dtype=a.dtype, operation=operation, broadcast=broadcast)
         return op(a, b, out)

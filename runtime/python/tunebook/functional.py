@@ -12,6 +12,7 @@ from torch import Tensor
 from tunebook import _definitions, _linear
 from tunebook._attention_ops import attention as attention
 from tunebook._definitions import fakes
+from tunebook._errors import ArgumentError
 from tunebook._frameworks import type_name
 
 
@@ -22,6 +23,10 @@ def _rows(x: Tensor) -> Tensor:
 
 def _maybe_rows(x: Tensor | None) -> Tensor | None:
     return None if x is None else _rows(x)
+
+
+def _broadcast(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+    return (a, b) if a.shape == b.shape else torch.broadcast_tensors(a, b)  # type: ignore[no-any-return]
 
 
 def _needs_gradient(*tensors: Tensor | None) -> bool:
@@ -92,6 +97,8 @@ _norm.register_autograd(_norm_gradients, setup_context=_save_norm)
 
 
 def _normalize(x: Tensor, weight: Tensor, bias: Any, residual: Any, eps: float, centered: bool) -> Any:
+    if residual is not None:
+        x, residual = _broadcast(x, residual)
     statistics = _needs_gradient(x, weight, bias, residual)
     outputs = _norm(_rows(x), weight, bias, _maybe_rows(residual), eps, centered, statistics)
     return (
@@ -187,8 +194,13 @@ _elementwise.register_autograd(_elementwise_gradients, setup_context=_save_eleme
 
 
 def elementwise(operation: str, a: Tensor, b: Tensor) -> Tensor:
-    """Do "add", "subtract", "multiply" or "divide". b is shaped like a, or is one row, or one column."""
-    y: Tensor = _elementwise(operation, _rows(a), _rows(b))
+    """Do "add", "subtract", "multiply" or "divide". The operands are broadcast as in PyTorch."""
+    a, whole_b = _broadcast(a, b)
+    if b.dim() == 0 or b.shape[-1] != a.shape[-1]:
+        b = b.expand(*a.shape[:-1], 1)  # one column
+    elif b.numel() != a.shape[-1]:  # and not one row
+        b = whole_b
+    y: Tensor = _elementwise(operation, _rows(a if a.dim() > 0 else a[None]), _rows(b))
     return y.view(a.shape)
 
 
@@ -209,14 +221,14 @@ def _save_rope(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor])
     ctx.save_for_backward(cos_sin, positions)
 
 
+def _rope_gradients(ctx: Any, dq: Tensor, dk: Tensor) -> tuple[Tensor | None, ...]:
+    if ctx.needs_input_grad[2]:
+        raise ArgumentError("rope: cos_sin has no gradient; detach it")
+    return *_rope(dq, dk, *ctx.saved_tensors, ctx.interleaved, not ctx.is_backward), *[None] * 4
+
+
 _rope.register_fake(lambda q, k, *_: (q.new_empty(q.shape), k.new_empty(k.shape)))
-_rope.register_autograd(
-    lambda ctx, dq, dk: (
-        *_rope(dq, dk, *ctx.saved_tensors, ctx.interleaved, not ctx.is_backward),
-        *[None] * 4,
-    ),
-    setup_context=_save_rope,
-)
+_rope.register_autograd(_rope_gradients, setup_context=_save_rope)
 
 
 def rope(
