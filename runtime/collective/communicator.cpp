@@ -133,9 +133,11 @@ void Communicator::launch(std::string_view op, std::int64_t n, const void* x, vo
   if (!group_.is_connected()) reject("{}: the ranks are not connected yet", op);
   if (&current_device(device_.info().backend) != &device_)
     reject("{}: the communicator was made for another device or context", op);
-  const std::optional<Plan>& plan = sized(op, n).plan;
+  const auto& [tensors, plan] = sized(op, n);
   if (!plan) return;
   if (x == nullptr || y == nullptr) reject("{}: {} is null", op, x == nullptr ? "x" : "y");
+  if (x == y && tensors[0].elements != tensors[1].elements)
+    reject("{}: y is written, and cannot be at the address of x", op);
   const std::array<CallArgument, 3> arguments{{{const_cast<void*>(x)}, {y}, {group_.address()}}};
   plan->launch(arguments, nullptr, stream);
   if (device_.info().backend == Backend::cpu) check(stream);

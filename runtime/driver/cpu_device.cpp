@@ -11,6 +11,7 @@
 #include "runtime/driver/thread_pool.hpp"
 #include "spaces/support/descriptor.hpp"
 #include "spaces/support/error.hpp"
+#include "spaces/support/fork_guard.hpp"
 
 namespace tb {
 namespace {
@@ -37,6 +38,7 @@ class CpuModule final : public Module {
   }
   CpuModule(const CpuModule&) = delete;
   ~CpuModule() override {
+    const ForkGuard no_fork;
     ::dlclose(handle_);
     if (::dlopen(path_.c_str(), RTLD_NOW | RTLD_NOLOAD) != nullptr) file_.release();
   }
@@ -134,8 +136,11 @@ class CpuDevice final : public Device {
 }  // namespace
 
 Device& cpu_device() {
+  static std::atomic<Device*> made = nullptr;
+  if (Device* device = made) return *device;
+  const ForkGuard no_fork;
   static auto* const device = new CpuDevice;  // outlives static destructors, as its threads do
-  return *device;
+  return *(made = device);
 }
 
 }  // namespace tb

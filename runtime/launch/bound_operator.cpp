@@ -7,6 +7,7 @@
 #include "runtime/launch/rank_group.hpp"
 #include "runtime/vendor/vendor_library.hpp"
 #include "spaces/support/error.hpp"
+#include "spaces/support/fork_guard.hpp"
 #include "spaces/support/text.hpp"
 
 namespace tb {
@@ -22,6 +23,7 @@ BoundOperator::BoundOperator(std::shared_ptr<OpenBook> book, Spec spec)
       backend_(spec_.backend ? *spec_.backend : book_->default_backend()),
       id_(++operators_made),
       options_(parse_settings(spec_.options)) {
+  const ForkGuard no_fork;
   for (const auto name : split(spec_.dims, ", ")) dim_names_.emplace_back(name.substr(0, name.find('?')));
   const auto& definitions = book_->catalog().contents().definitions;
   if (std::ranges::none_of(definitions, [&](const auto& each) { return each.second.op == spec_.name; }))
@@ -118,11 +120,13 @@ ChosenPlan BoundOperator::choose(const Call& call) const {
 }
 
 Problem BoundOperator::problem(const ChosenPlan& plan) const {
+  const ForkGuard no_fork;
   return selector(plan).problem(all_dims(plan.dims), plan.layout);
 }
 
 ChosenPlan BoundOperator::make_plan(Device& device, const Call& call, std::size_t workspace_bytes,
                                     std::size_t least_arguments) const {
+  const ForkGuard no_fork;
   ChosenPlan chosen{.device = &device, .dims = {call.dims.begin(), call.dims.end()}};
   std::string why_declined;
   try {
@@ -190,6 +194,30 @@ void BoundOperator::select(ChosenPlan& chosen, std::size_t workspace_bytes, Stre
          spec_.name, least_refused, workspace_bytes);
   }
   fix_scalars(chosen, problem);
+  keep_apart(chosen, problem);
+}
+
+void BoundOperator::keep_apart(ChosenPlan& chosen, const Problem& problem) const {
+  const std::vector<Outline>& outlines = selector(chosen).outlines();
+  const auto may_replace = [&](std::size_t out, std::size_t in) {
+    const Argument &output = *arguments_[out], &input = *arguments_[in];
+    const Problem::Placed &written = problem.placed(output), &read = problem.placed(input);
+    if (!output.in_place || input.use != Use::in || !input.in_place) return false;
+    for (std::size_t axis = 0; axis < output.rank; ++axis) {
+      if (written.extents[axis] > 1 && written.strides[axis] != read.strides[axis]) return false;
+    }
+    return outlines[out].dims == outlines[in].dims && written.extents == read.extents &&
+           written.bytes == read.bytes;
+  };
+  const auto is_needed = [&](std::size_t index) { return (chosen.needed >> index & 1) != 0; };
+  for (std::size_t out = 0; out < arguments_.size(); ++out) {
+    if (!is_needed(out) || arguments_[out]->use == Use::in) continue;
+    for (std::size_t other = 0; other < arguments_.size(); ++other) {
+      const bool is_listed = other <= out && arguments_[other]->use != Use::in;
+      if (is_needed(other) && !is_listed && !may_replace(out, other))
+        chosen.apart.push_back({static_cast<std::uint8_t>(out), static_cast<std::uint8_t>(other)});
+    }
+  }
 }
 
 // False if the library's algorithm cannot run here, and the best of our own must.

@@ -43,6 +43,7 @@ struct ChosenPlan {
   std::uint64_t unused = 0;  // and for each that must be, since the options leave it out
   std::size_t least_arguments = 0;
   std::vector<FixedScalar> fixed;
+  std::vector<std::array<std::uint8_t, 2>> apart;  // a written tensor, and one that must have another address
 
   // How many arguments an edition must take to honour these; 0 if the plan's own does.
   [[nodiscard]] std::size_t arguments_to_honour(std::span<const CallArgument> arguments) const {
@@ -97,6 +98,7 @@ class BoundOperator {
                                      std::size_t least_arguments) const;
   void select(ChosenPlan& chosen, std::size_t workspace_bytes, Stream stream) const;
   bool plan_library(ChosenPlan& chosen, const Problem& problem, Choice& choice, Stream stream) const;
+  void keep_apart(ChosenPlan& chosen, const Problem& problem) const;
   void fix_scalars(ChosenPlan& chosen, const Problem& problem) const;
   void check_scalars(const ChosenPlan& plan, const Call& call) const;
   void run(const ChosenPlan& plan, const Call& call) const;

@@ -6,6 +6,7 @@
 #include "runtime/launch/plan_cache.hpp"
 #include "runtime/launch/shape_recorder.hpp"
 #include "spaces/support/error.hpp"
+#include "spaces/support/fork_guard.hpp"
 
 namespace tb {
 namespace {
@@ -129,6 +130,11 @@ void BoundOperator::run(const ChosenPlan& plan, const Call& call) const {
     if (index < arguments.size() && arguments[index].address != nullptr)
       reject("{}: {} is given, and these options do not use it", spec_.name, arguments_[index]->name);
   }
+  for (const auto [out, other] : plan.apart) {
+    if (arguments[out].address != arguments[other].address) continue;
+    reject("{}: {} is written, and cannot be at the address of {}", spec_.name, arguments_[out]->name,
+           arguments_[other]->name);
+  }
   if (plan.workspace_bytes() > 0 &&
       (call.workspace == nullptr ||
        reinterpret_cast<std::uintptr_t>(call.workspace) % workspace_alignment != 0)) {
@@ -141,6 +147,7 @@ void BoundOperator::run(const ChosenPlan& plan, const Call& call) const {
 }
 
 void BoundOperator::run_checked(const ChosenPlan& plan, const Call& call) const {
+  const ForkGuard no_fork;
   Device& device = *plan.device;
   const Problem called = problem(plan);
   auto choice = selector(plan).reference(called, plan.layout);
@@ -156,6 +163,7 @@ void BoundOperator::run_checked(const ChosenPlan& plan, const Call& call) const 
 }
 
 void BoundOperator::record(std::span<const std::int64_t> dims, const ChosenPlan* plan, Stream stream) const {
+  const ForkGuard no_fork;
   if (dims.size() > dim_names_.size())
     return;  // with no database, only a caller that names its dims is counted
   Settings shape;

@@ -9,23 +9,6 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little, "a narrow scalar is the start of its 64 bits");
 
-void check_signature(const std::string& name, const Function& function, const Step& step) {
-  if (function.argument_bytes.empty()) return;
-  if (function.argument_bytes.size() != step.args.size()) {
-    reject("kernel {} has {} parameters, and the definition passes {} arguments", name,
-           function.argument_bytes.size(), step.args.size());
-  }
-  for (std::size_t index = 0; index < step.args.size(); ++index) {
-    const KernelArgument& argument = step.args[index];
-    const bool is_map = argument.source == KernelArgument::Source::tensor_map;
-    const std::size_t bytes = is_map ? sizeof(EncodedTensorMap) : argument.bytes;
-    if (function.argument_bytes[index] != bytes) {
-      reject("parameter {} of kernel {} has {} bytes, and the definition passes {}", index + 1, name,
-             function.argument_bytes[index], bytes);
-    }
-  }
-}
-
 void check_resources(const std::string& name, const Function& function, const Step& step) {
   const std::int64_t threads = std::int64_t{step.block[0]} * step.block[1] * step.block[2];
   if (threads > function.max_threads) {
@@ -54,6 +37,23 @@ std::uint64_t value_of(const KernelArgument& argument, std::span<const CallArgum
 
 }  // namespace
 
+void check_signature(const std::string& name, std::span<const std::uint32_t> parameter_bytes,
+                     const Step& step) {
+  if (parameter_bytes.size() != step.args.size()) {
+    reject("kernel {} has {} parameters, and the definition passes {} arguments", name,
+           parameter_bytes.size(), step.args.size());
+  }
+  for (std::size_t index = 0; index < step.args.size(); ++index) {
+    const KernelArgument& argument = step.args[index];
+    const bool is_map = argument.source == KernelArgument::Source::tensor_map;
+    const std::size_t bytes = is_map ? sizeof(EncodedTensorMap) : argument.bytes;
+    if (parameter_bytes[index] != bytes) {
+      reject("parameter {} of kernel {} has {} bytes, and the definition passes {}", index + 1, name,
+             parameter_bytes[index], bytes);
+    }
+  }
+}
+
 Program::Program(Device& on, std::string_view code, std::vector<std::string> kernel_names)
     : device(on), module(on.load(code)), names(std::move(kernel_names)) {
   for (const std::string& name : names) functions.push_back(module->function(name));
@@ -64,7 +64,8 @@ Plan::Plan(std::shared_ptr<const Program> program, Launch launch)
   for (const Step& step : launch_.steps) {
     check_geometry(program_->device.info(), step);
     check_resources(program_->names[step.kernel], program_->functions[step.kernel], step);
-    check_signature(program_->names[step.kernel], program_->functions[step.kernel], step);
+    const auto& parameter_bytes = program_->functions[step.kernel].argument_bytes;
+    if (!parameter_bytes.empty()) check_signature(program_->names[step.kernel], parameter_bytes, step);
   }
 }
 

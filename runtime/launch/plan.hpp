@@ -20,6 +20,10 @@ union CallArgument {
   std::uint64_t bits;
 };
 
+// Rejects a step whose arguments are not the parameters of its kernel.
+void check_signature(const std::string& name, std::span<const std::uint32_t> parameter_bytes,
+                     const Step& step);
+
 // A code object loaded on a device, with the named kernels looked up.
 struct Program {
   Program(Device& on, std::string_view code, std::vector<std::string> kernel_names);

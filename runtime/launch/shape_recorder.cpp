@@ -13,6 +13,7 @@
 
 #include "spaces/definition/json.hpp"
 #include "spaces/support/error.hpp"
+#include "spaces/support/fork_guard.hpp"
 
 namespace tb {
 namespace {
@@ -105,6 +106,9 @@ void record_shape(const std::string& folder, const std::string& op, const Settin
   recorder().record(folder, std::move(text), outcome);
 }
 
-void flush_recorded_shapes() noexcept { recorder().flush(); }
+void flush_recorded_shapes() noexcept {
+  const ForkGuard no_fork;
+  recorder().flush();
+}
 
 }  // namespace tb

@@ -6,6 +6,7 @@
 #include "runtime/driver/chips.hpp"
 #include "spaces/definition/json.hpp"
 #include "spaces/support/error.hpp"
+#include "spaces/support/fork_guard.hpp"
 #include "spaces/support/text.hpp"
 
 namespace tb {
@@ -25,6 +26,7 @@ std::string shell_word(std::string_view word) {
 }  // namespace
 
 const Definition& Catalog::definition(const std::string& id) const {
+  const ForkGuard no_fork;
   const std::scoped_lock lock{mutex_};
   DefinitionPtr& parsed = definitions_[id];
   if (!parsed) parsed = parse_definition(contents_.definitions.at(id).json, contents_.name);

@@ -56,6 +56,7 @@ Selector::Selector(const Catalog& catalog, std::string_view op, const Settings& 
   const Definition& definition = catalog.interface(op);
   editions_.push_back({&definition, make_options(definition, options, device_.fp8())});
   options_key_ = options_key(definition, editions_.front().options);
+  outlines_ = outline(definition, device_, editions_.front().options);
 
   std::vector<std::tuple<Match, bool, double, const DeviceRow*>> usable;
   for (const auto& [id, row] : contents.devices) {

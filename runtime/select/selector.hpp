@@ -12,6 +12,7 @@
 #include <functional>
 
 #include "runtime/select/catalog.hpp"
+#include "spaces/definition/outline.hpp"
 #include "spaces/problem/cost_formula.hpp"
 #include "spaces/problem/problem.hpp"
 
@@ -61,6 +62,7 @@ class Selector {
            const std::vector<std::string>& disabled = {});
 
   [[nodiscard]] const Definition& interface() const { return *editions_.front().definition; }
+  [[nodiscard]] const std::vector<Outline>& outlines() const { return outlines_; }
   [[nodiscard]] Problem problem(std::vector<std::int64_t> dims, const Layout& layout = {}) const;
 
   // Offers the choices, best first, until one is taken. If none is, throws not_found with the `tune`
@@ -114,6 +116,7 @@ class Selector {
   DeviceInfo device_;
   std::vector<std::string> disabled_;
   std::string options_key_;
+  std::vector<Outline> outlines_;
   std::vector<Edition> editions_;  // the interface first
   std::map<std::string_view, StoredKernel> kernels_;
   std::deque<Shelf> shelves_;

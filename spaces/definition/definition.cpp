@@ -160,8 +160,8 @@ class OperatorReader {
                                      {.on_layout = true});
     };
     for (const JsonPlace& json : args) {
-      json.allow({"name", "type", "shape", "use", "strides", "when", "restrict", "fill", "tolerance", "value",
-                  "default"});
+      json.allow({"name", "type", "shape", "use", "strides", "when", "restrict", "in_place", "fill",
+                  "tolerance", "value", "default"});
       Argument argument{.name = read_identifier(json.at("name")),
                         .is_tensor = json.find("shape").has_value()};
       if (find_named(definition_.args, argument.name)) {
@@ -214,10 +214,13 @@ class OperatorReader {
     argument.use = static_cast<Use>(use - uses.begin());
     rules.shape = expressions_.read_list(json.at("shape"), 1, max_rank);
     rules.when = expressions_.read(json, "when");
-    if (const auto flag = json.find("restrict")) {
-      if (!flag->is_flag()) flag->refuse("expected true or false");
-      rules.is_restrict = flag->value().truth();
+    for (const auto& [key, value] :
+         {std::pair{"restrict", &rules.is_restrict}, {"in_place", &argument.in_place}}) {
+      const auto flag = json.find(key);
+      if (flag && !flag->is_flag()) flag->refuse("expected true or false");
+      if (flag) *value = flag->value().truth();
     }
+    argument.in_place = argument.in_place && !rules.is_restrict;
     if (const auto fill = json.find("fill")) {
       fill->allow({"min", "max"});
       rules.fill_min = expressions_.read(*fill, "min", Arithmetic::floating);
@@ -232,7 +235,7 @@ class OperatorReader {
   }
 
   void read_scalar(const JsonPlace& json, Argument& argument, ArgumentRules& rules) {
-    for (const std::string_view key : {"use", "strides", "restrict", "fill", "tolerance"}) {
+    for (const std::string_view key : {"use", "strides", "restrict", "in_place", "fill", "tolerance"}) {
       if (json.find(key))
         json.refuse(fmt::format("{} is for tensors, and this has no \"shape\"", quote(key)));
     }

@@ -37,6 +37,7 @@ struct Argument {
   bool from_caller = false;  // tensors, and scalars that are not named after a dim, stride or derived value
   bool has_default = false;  // a scalar that callers may leave out
   Use use = Use::in;
+  bool in_place = true;  // it may be a tensor of the other use that has its dims, strides and size of element
   std::size_t rank = 0;
   // Its strides are Layout::strides[first_stride ...], one for each axis but the last; dense if unset.
   std::optional<std::size_t> first_stride;

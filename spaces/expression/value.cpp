@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "spaces/support/error.hpp"
+#include "spaces/support/fork_guard.hpp"
 #include "spaces/support/text.hpp"
 
 namespace tb {
@@ -29,6 +30,7 @@ bool read_whole(std::string_view text, Integer& number) {
 }  // namespace
 
 Value Value::word(std::string_view text) {
+  const ForkGuard no_fork;
   static std::mutex mutex;
   static Words& words = *new Words;  // never destroyed: other statics and threads may hold words at exit
   Value value;

@@ -75,9 +75,9 @@ def winning(databases, device, tmp_path):
     connection = sqlite3.connect(path)
     with connection:
         connection.execute("UPDATE winners SET vendor_us = 2 * us, spread = 0.01")
-        for *row, _ in connection.execute("SELECT * FROM winners").fetchall():
+        for *row, _, written_by in connection.execute("SELECT * FROM winners").fetchall():
             checksum = 0  # as db/checksum.hpp describes it
-            for value in row:
+            for value in (*row, written_by):
                 packed = (
                     struct.pack("<q" if isinstance(value, int) else "<d", value)
                     if isinstance(value, int | float)

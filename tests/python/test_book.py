@@ -175,10 +175,10 @@ def test_views_are_refused_exactly_where_they_share_memory(cpu_book):
         x = np.lib.stride_tricks.as_strided(memory[first:], (4, 3), (4 * stride, 4))
         total = memory[at : at + 4]
         outcomes.add(shared := np.shares_memory(x, total))
-        if shared and at != first:
+        if shared:
             with pytest.raises(tunebook.ArgumentError, match="total is written"):
                 cpu_book.op("sums")(x, total, 1, 1)
-        elif not shared:
+        else:
             cpu_book.op("sums")(x, total, 1, 1)
     assert outcomes == {False, True}
 

@@ -180,6 +180,14 @@ def test_operands_that_do_not_broadcast_are_refused(rows, device):
         rows.elementwise("divide", normal(device, 8, 1), normal(device, 8))
 
 
+def test_an_output_may_be_the_input_that_it_replaces_and_no_other(rows, device):
+    a, b = normal(device, WIDTH, WIDTH), normal(device, WIDTH, WIDTH)
+    expected = rows.elementwise("divide", a, b)
+    assert torch.equal(rows.elementwise("divide", a, b, out=a), expected)
+    with pytest.raises(tunebook.ArgumentError, match="y is written, and cannot be at the address of b"):
+        rows.elementwise("divide", a, b[0], out=b)
+
+
 def test_nan_shows_in_the_scale_of_its_row(rows, device):
     x = normal(device, TOKENS, WIDTH)
     x[1, 77] = x[4, 0] = torch.nan

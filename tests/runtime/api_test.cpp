@@ -59,6 +59,11 @@ TEST_F(Tuned, ErrorsNameTheArgumentAtFaultAndPrintNothing) {
   const auto expect_refused = [](const std::function<void()>& call, const std::string& words) {
     EXPECT_THAT(error_of(call), is_error(TB_BAD_ARGUMENT, words));
   };
+  expect_refused([&] { sums({2, 3}, {memory.data(), memory.data(), 1.0F, 0}); },
+                 "cannot be at the address of x");
+  expect_refused(
+      [&] { tunebook::Gemm{book}({.m = 4, .n = 4, .k = 4, .a = &memory, .b = &memory[32], .c = &memory}); },
+      "c is written, and cannot be at the address of a");
   expect_refused([&] { sums({2, -3}, args); }, "dim columns is -3");
   expect_refused([&] { sums({2}, args); }, "dim columns is not given");
   expect_refused([&] { sums({2, 3, 4}, args); }, "it takes rows and columns");

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <nlohmann/json.hpp>
+#include <thread>
 
 #include "spaces/support/text.hpp"
 #include "tests/runtime/tuned.hpp"
@@ -53,6 +54,25 @@ TEST_F(Tuned, AKilledChildProcessLeavesEveryShapeThatItMetInAFileOfItsOwn) {
     tokens.push_back(shape.at("m"));
   EXPECT_THAT(tokens, ElementsAre(1, 2, 3));
   EXPECT_EQ(json::parse(read_file(record_of(::getpid()))).size(), 1);
+}
+
+TEST_F(Tuned, NoChildHangsThatIsForkedWhileAThreadChoosesPlansAndRecordsShapes) {
+  const Variable record{"TUNEBOOK_RECORD", own_folder()};
+  const tunebook::Op sums = open_sums(tunebook::Book{path_});
+  const std::jthread other{[&](const std::stop_token& stop) {
+    for (std::int64_t columns = 1; !stop.stop_requested(); ++columns)
+      static_cast<void>(run_sums(sums, 1, columns));
+  }};
+  for (int forks = 0; forks < 30; ++forks) {
+    const pid_t child = ::fork();
+    if (child == 0) {
+      ::alarm(30);
+      ::_exit(run_sums(sums, 2, 3) == std::vector(2, 7.0F) ? 0 : 1);
+    }
+    int status = -1;
+    ::waitpid(child, &status, 0);
+    ASSERT_EQ(status, 0) << forks;
+  }
 }
 
 TEST_F(TunedOnHip, ShapesMetDuringCaptureAreMarked) {
