@@ -1,11 +1,60 @@
 #include "spaces/problem/space.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 
 #include "spaces/definition/rules.hpp"
 
 namespace tb {
+
+namespace {
+
+std::atomic<void (*)()> walk_interruption = nullptr;
+
+// For each node of a program, whether it depends on a parameter. Operands come before their operation.
+std::vector<bool> reads_params(const NodePool& program) {
+  std::vector<bool> reads;
+  reads.reserve(program.nodes.size());
+  for (const Node& node : program.nodes) {
+    bool any = node.op == Op::param;
+    if (node.op == Op::derived || node.op == Op::cost_step) {
+      any = reads[node.b];
+    } else if (node.op == Op::member) {
+      any = reads[node.a];
+      for (std::uint32_t i = 0; i < node.c; ++i) any = any || reads[program.lists[node.b + i]];
+    } else if (node.op > Op::cost_step) {
+      const bool is_unary = node.op == Op::logical_not || node.op == Op::abs || node.op == Op::bits;
+      any = reads[node.a] || (!is_unary && reads[node.b]) || (node.op == Op::choose && reads[node.c]);
+    }
+    reads.push_back(any);
+  }
+  return reads;
+}
+
+// Whether a part of a requirement that is joined by `and` fails whatever the parameters are.
+bool has_failing_part(const NodePool& program, const std::vector<const Term*>& requirements,
+                      Evaluator& values) {
+  const std::vector<bool> reads = reads_params(program);
+  std::vector<bool> met(reads.size());
+  std::vector<std::uint32_t> parts;
+  for (const Term* requirement : requirements) parts.push_back(requirement->node);
+  while (!parts.empty()) {
+    const std::uint32_t index = parts.back();
+    parts.pop_back();
+    if (met[index]) continue;
+    met[index] = true;
+    const Node& node = program.nodes[index];
+    if (!reads[index] && !values.holds({.node = index})) return true;
+    if (node.op == Op::logical_and) parts.push_back(node.a);
+    if (node.op == Op::logical_and || node.op == Op::derived) parts.push_back(node.b);
+  }
+  return false;
+}
+
+}  // namespace
+
+void set_walk_interruption(void (*check)()) { walk_interruption = check; }
 
 class Space::Walk {
  public:
@@ -50,6 +99,9 @@ class Space::Walk {
   }
 
   bool bind(std::size_t depth, std::size_t index) {
+    if (++steps_ % 4096 == 0) {
+      if (const auto check = walk_interruption.load()) check();
+    }
     const Level& level = levels_[depth];
     config_.params[level.param] = values_at(depth)[index];
     values_.forget();
@@ -61,6 +113,7 @@ class Space::Walk {
   Config config_;
   Evaluator values_;
   std::size_t effort_;
+  std::size_t steps_ = 0;
 };
 
 Space::Space(const Problem& problem, std::size_t variant) : problem_(&problem), variant_(variant) {
@@ -72,6 +125,9 @@ Space::Space(const Problem& problem, std::size_t variant) : problem_(&problem), 
     if (requirement.that.params != 0) waiting.push_back(&requirement.that);
     if (requirement.that.params == 0) open_ = open_ && values.holds(requirement.that);
   }
+  constexpr double quickly_walked = 1e4;
+  if (combinations() > quickly_walked)
+    open_ = !has_failing_part(problem.definition().rules->program, waiting, values);
 
   // The requirement that the fewest further combinations decide goes next, and free parameters last.
   std::uint64_t bound = 0;
@@ -104,8 +160,8 @@ double Space::combinations() const {
   return product;
 }
 
-bool Space::for_each(const Visit& visit, std::size_t effort) const {
-  return !open_ || Walk(*this, effort).descend(0, visit, nullptr);
+bool Space::for_each(const Visit& visit, std::size_t effort, std::mt19937_64* random) const {
+  return !open_ || Walk(*this, effort).descend(0, visit, random);
 }
 
 std::optional<Config> Space::first() const {
@@ -123,7 +179,7 @@ std::optional<Config> Space::sample(std::mt19937_64& random, std::size_t effort)
     found = config;
     return false;
   };
-  if (open_) Walk(*this, effort).descend(0, keep, &random);
+  for_each(keep, effort, &random);
   return found;
 }
 

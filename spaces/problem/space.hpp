@@ -24,10 +24,11 @@ class Space {
   [[nodiscard]] double combinations() const;
 
   // Visits the admitted configs in a fixed order, until `visit` returns false or `effort` values have
-  // been tested. Returns whether it saw them all.
+  // been tested. Returns whether it saw them all. With `random`, each parameter starts at a random value.
   using Visit = std::function<bool(const Config&)>;
   static constexpr std::size_t full_effort = 20 * max_listed_configs;
-  bool for_each(const Visit& visit, std::size_t effort = full_effort) const;
+  bool for_each(const Visit& visit, std::size_t effort = full_effort,
+                std::mt19937_64* random = nullptr) const;
 
   [[nodiscard]] std::optional<Config> first() const;
   // Any admitted config can come up, though not all equally often. Empty if `effort` finds none.
@@ -48,6 +49,9 @@ class Space {
   bool open_ = false;
   std::vector<Level> levels_;
 };
+
+// Every walk in the process calls this after a few thousand steps, and ends if it throws. Null for none.
+void set_walk_interruption(void (*check)());
 
 // The number of configs that a problem admits, over all variants but `prepare`.
 double count_configs(const Problem& problem);

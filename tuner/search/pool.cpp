@@ -13,6 +13,20 @@ bool is_allowed(const SearchState& state, const Config& config) {
   return !state.allow || state.allow(config);
 }
 
+// Walks a space until `visit` has enough. Where requirements leave few configs, it makes do with the first
+// that `has_any` reports, and looks in random places before it goes through them all. True if it saw every
+// config.
+bool look_through(const Space& space, const SearchState& state, const Space::Visit& visit,
+                  const std::function<bool()>& has_any) {
+  constexpr std::size_t stint = 1'000'000, random_stints = 30;
+  if (space.for_each(visit, stint)) return true;
+  std::mt19937_64 random{state.seed + state.trials.size()};
+  for (std::size_t i = 0; i < (state.is_hurried ? 3 : random_stints) && !has_any(); ++i) {
+    if (space.for_each(visit, stint, &random)) return true;
+  }
+  return !has_any() && !state.is_hurried && space.for_each(visit);
+}
+
 }  // namespace
 
 std::vector<Space> spaces_to_search(const Problem& problem, const SearchState& state) {
@@ -21,7 +35,8 @@ std::vector<Space> spaces_to_search(const Problem& problem, const SearchState& s
   const auto add = [&](std::size_t variant) {
     Space space(problem, variant);
     bool any = !state.among.empty();
-    if (!any) space.for_each([&](const Config& config) { return !(any = is_allowed(state, config)); });
+    const auto visit = [&](const Config& config) { return !(any = is_allowed(state, config)); };
+    if (!any) look_through(space, state, visit, [&] { return any; });
     if (any) spaces.push_back(std::move(space));
   };
   const auto is_baseline = [&](std::size_t variant) {
@@ -124,12 +139,13 @@ std::vector<Pool::Id> Pool::draw(std::size_t count) {
   }
   for (const Space& space : spaces_) {
     if (open.size() >= count || coverage_[space.variant()] == Coverage::listed) continue;
-    const bool finished = space.for_each([&](const Config& config) {
+    const auto visit = [&](const Config& config) {
       const std::size_t known = size();
       if (add_admitted(config) == known) open.push_back(known);
       return open.size() < count;
-    });
-    if (finished) coverage_[space.variant()] = Coverage::listed;
+    };
+    if (look_through(space, state_, visit, [&] { return !open.empty(); }))
+      coverage_[space.variant()] = Coverage::listed;
   }
   count = std::min(count, open.size());
   for (std::size_t i = 0; i < count; ++i) std::swap(open[i], open[i + random_() % (open.size() - i)]);

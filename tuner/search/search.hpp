@@ -37,6 +37,7 @@ struct SearchState {
   std::vector<Config> first;                 // proposed before any other, if admitted and untried
   std::function<bool(const Config&)> allow;  // if set, only these are proposed
   bool cost_is_fitted = true;  // on this target; if not, it cannot end the search or rule a variant out
+  bool is_hurried = false;     // a space whose configs are hard to find counts as empty
   std::vector<Config> among;   // if not empty, the whole space: a recorded one
 };
 

@@ -31,7 +31,7 @@ std::function<bool(const Config&)> unbanned(const Definition& definition, const 
 
 std::vector<Config> most_promising(const Problem& problem, std::size_t count,
                                    const std::function<bool(const Config&)>& allow) {
-  return propose(problem, {.allow = allow}, count).configs;
+  return propose(problem, {.allow = allow, .is_hurried = true}, count).configs;
 }
 
 std::vector<Candidate> standing_by(const Task& task, const Problem& problem, std::vector<Config> configs,

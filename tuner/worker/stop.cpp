@@ -4,6 +4,8 @@
 
 #include <csignal>
 
+#include "spaces/problem/space.hpp"
+
 namespace tb {
 namespace {
 
@@ -28,6 +30,9 @@ void Stop::request() noexcept {
 
 StopOnSignal::StopOnSignal(Stop& stop) {
   stop_to_request = &stop;
+  set_walk_interruption([] {
+    if (const Stop* watched = stop_to_request; watched != nullptr && watched->requested()) throw Stopped{};
+  });
   handle_with([](int /*signal*/) {
     signalled = true;
     if (Stop* pending = stop_to_request) pending->request();

@@ -27,7 +27,7 @@ class Stop {
   std::atomic<bool> requested_ = false;
 };
 
-// While one lives, SIGINT and SIGTERM request the Stop.
+// While one lives, SIGINT and SIGTERM request the Stop, and the Stop also ends every walk over a space.
 class StopOnSignal {
  public:
   explicit StopOnSignal(Stop& stop);
