@@ -1,11 +1,14 @@
 #include "db/database.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <chrono>
 #include <filesystem>
 #include <thread>
 
 #include "db/schema.hpp"
+#include "spaces/support/descriptor.hpp"
 #include "spaces/support/error.hpp"
 
 namespace tb {
@@ -39,6 +42,9 @@ Database::Database(const std::string& path, Access access) : connection_(existin
   was_format_1_ = check_format(connection_) == 1;
   check_length(connection_, std::filesystem::file_size(path));
   if (access == Access::read) return;
+  if (::access(std::filesystem::canonical(path).parent_path().c_str(), W_OK) != 0)
+    reject("{}: cannot be changed, since its journal cannot be written beside it: {}", path,
+           last_system_error());
   // Changing the mode writes one page. With the journal in memory, a kill at that moment leaves no hot
   // journal, which a reader could not roll back.
   if (connection_.ask<std::string>("PRAGMA journal_mode") != "wal") {

@@ -32,6 +32,8 @@ class Database {
   [[nodiscard]] Transaction transaction(Access access) const { return {connection_, access}; }
   [[nodiscard]] std::string serialize() const { return connection_.serialize(); }
 
+  void check_in_place() const { connection_.check_in_place(); }
+
   // Throws if the pages of a table are damaged.
   void check_pages(std::string_view table) const;
   // Throws if any page, index or row is.

@@ -139,6 +139,10 @@ struct WinnerRow {
   std::int64_t at = 0;
   std::string searched, written_by;
 
+  // In `searched`: the operator's reference has changed since the winner was checked.
+  static constexpr std::string_view stale = "stale";
+  [[nodiscard]] bool is_stale() const { return searched == stale; }
+
   static constexpr std::string_view table = "winners";
   static constexpr std::string_view columns =
       "device, op, shape, kernel, fingerprint, us, spread, vendor_us, default_us, driver, at, searched, "

@@ -72,6 +72,34 @@ Connection::Connection(const std::string& path, Access access)
   // An absolute path is never taken for a URI or for ":memory:".
   open(std::filesystem::absolute(path),
        access == Access::read ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE);
+  refuse_foreign_journal();
+}
+
+// SQLite applies whatever log bears a file's name. A file that has a log of its own says so in its header.
+// That is read through SQLite, since closing another descriptor would release this process's locks.
+void Connection::refuse_foreign_journal() const {
+  const std::string log = sqlite3_filename_wal(sqlite3_db_filename(handle_.get(), "main"));
+  const auto has_log = [&] {
+    std::error_code missing;
+    return std::filesystem::file_size(log, missing) > 0 && !missing;
+  };
+  if (!has_log()) return;
+  constexpr int write_version_offset = 18;
+  sqlite3_file* file = nullptr;
+  check(sqlite3_file_control(handle_.get(), "main", SQLITE_FCNTL_FILE_POINTER, static_cast<void*>(&file)));
+  char version = 0;
+  file->pMethods->xRead(file, &version, 1, write_version_offset);
+  if (version == 2 || !has_log()) return;
+  fail(ErrorKind::bad_database,
+       "{0}: {0}-wal is left from a run on another file of this name; delete it, or put that file back",
+       name_);
+}
+
+void Connection::check_in_place() const {
+  int has_moved = 0;
+  sqlite3_file_control(handle_.get(), "main", SQLITE_FCNTL_HAS_MOVED, &has_moved);
+  if (has_moved != 0)
+    fail(ErrorKind::failure, "{}: was deleted or replaced while it was being written", name_);
 }
 
 Connection::Connection(std::string name, std::optional<std::string_view> image)
@@ -141,6 +169,7 @@ Transaction::~Transaction() {
 }
 
 void Transaction::commit() {
+  connection_.check_in_place();
   connection_.execute("COMMIT");
   open_ = false;
 }

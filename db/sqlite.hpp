@@ -79,6 +79,8 @@ class Connection {
     return value;
   }
 
+  // Throws if the file has been deleted or replaced, so that what is written would be lost.
+  void check_in_place() const;
   [[nodiscard]] int changed_rows() const;  // by the last statement
   [[nodiscard]] std::string serialize() const;
 
@@ -86,6 +88,7 @@ class Connection {
   friend Statement;
   void open(const std::string& path, int flags);
   void check(int status) const;
+  void refuse_foreign_journal() const;
 
   std::string name_;
   std::unique_ptr<sqlite3, int (*)(sqlite3*)> handle_;

@@ -12,6 +12,11 @@
 #include "spaces/support/error.hpp"
 
 namespace tb {
+namespace {
+
+constexpr std::string_view sqlite_header{"SQLite format 3\0", 16};
+
+}  // namespace
 
 std::optional<std::string_view> find_embedded(const std::filesystem::path& path) {
   const auto files = embedded_files();
@@ -36,6 +41,13 @@ std::string read_file(const std::filesystem::path& path, std::size_t limit) {
   reject("{}: is larger than the limit of {} MiB", path.string(), limit >> 20);
 }
 
+bool is_database(const std::filesystem::path& path) {
+  if (std::error_code ignored; !std::filesystem::is_regular_file(path, ignored)) return false;
+  const Descriptor file{::open(path.c_str(), O_RDONLY | O_CLOEXEC)};
+  std::string start(sqlite_header.size(), ' ');
+  return ::read(file.get(), start.data(), start.size()) > 0 && start == sqlite_header;
+}
+
 void write_file(const std::filesystem::path& path, std::string_view content, FileMode mode,
                 IfExists if_exists) {
   namespace fs = std::filesystem;
@@ -46,6 +58,13 @@ void write_file(const std::filesystem::path& path, std::string_view content, Fil
     const Descriptor stream{::open(path.c_str(), O_WRONLY | O_CLOEXEC)};
     expect(stream && stream.write_all(content), ErrorKind::bad_input);
     return;
+  }
+  if (!content.starts_with(sqlite_header) && is_database(path))
+    reject("{}: is a database, and would be lost; name another file", path.string());
+  for (const std::string_view suffix : {"-wal", "-shm", "-journal"}) {
+    const std::string& name = path.native();
+    if (name.ends_with(suffix) && is_database(name.substr(0, name.size() - suffix.size())))
+      reject("{}: is the name of a database's journal; name another file", name);
   }
   // The draft has no name until it is whole, so a kill leaves nothing behind. Network file systems have
   // no such files.

@@ -91,13 +91,20 @@ std::string join_words(const std::vector<std::string>& words, std::string_view l
 
 std::string unknown_name(std::string_view kind, std::string_view name,
                          const std::vector<std::string>& known) {
-  if (known.empty()) return fmt::format("unknown {} {}", kind, quote(name));
   const std::string wanted = lower_case(name.substr(0, longest_quote));
-  const auto nearest = std::ranges::min_element(known, {}, [&](std::string_view candidate) {
+  const auto remoteness = [&](std::string_view candidate) {
     const std::string other = lower_case(candidate.substr(0, longest_quote));
     return std::pair{edit_distance(wanted, other), !other.starts_with(wanted)};
-  });
-  return fmt::format("unknown {} {}; the nearest known is {}", kind, quote(name), quote(*nearest));
+  };
+  const std::string text = fmt::format("unknown {} {}", kind, quote(name));
+  const auto nearest = std::ranges::min_element(known, {}, remoteness);
+  if (nearest == known.end()) return text;
+  const auto [edits, starts_otherwise] = remoteness(*nearest);
+  if (known.size() == 1 || !starts_otherwise || edits <= std::max<std::size_t>(1, wanted.size() / 3))
+    return fmt::format("{}; the nearest known is {}", text, quote(*nearest));
+  constexpr std::size_t most_listed = 24;
+  return known.size() > most_listed ? text
+                                    : fmt::format("{}; the known ones are {}", text, join_words(known));
 }
 
 }  // namespace tb

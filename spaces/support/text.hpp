@@ -27,7 +27,7 @@ std::string quote(std::string_view text);
 // "m, n and k"
 std::string join_words(const std::vector<std::string>& words, std::string_view last = "and");
 
-// `unknown key "gird"; the nearest known is "grid"`
+// `unknown key "gird"; the nearest known is "grid"`, or the known names if none is close
 std::string unknown_name(std::string_view kind, std::string_view name, const std::vector<std::string>& known);
 
 // For lists of things that have a `name`.

@@ -69,6 +69,10 @@ TEST_F(CommandLine, BadInputGetsOneLineThatNamesTheCauseAndTouchesNothing) {
            {"", "tune --db x.db compile --arch x86-64 --op toy.json n=1",
             "put --db after the command compile"},
            {"", "tune --op toy.json n=1,024", "1,024.*without commas"},
+           {"", "tune init", "\"init\"; the known ones are devices"},
+           {"\x1f\x8b\x08", "tune replay bad.json", "is compressed.*T4 file, or a CSV"},
+           {R"({"tune_params": {}, "cache": {}})", "tune replay bad.json", "T4 file, or a CSV"},
+           {R"({"1": {"BLOCK_SIZE_M": 16}})", "tune space bad.json", "reads an uncompressed T1 file"},
            {"", "tune shw tunebook.db", "shw.*show"}}) {
     write_file("bad.json", content);
     const auto files = files_in(".");
@@ -88,9 +92,16 @@ TEST_F(CommandLine, AShapeThatDoesNotFitIsSkippedByNameAndTheOthersAreTuned) {
   EXPECT_EQ(run(tuning("--require-complete")).status, 3);
 }
 
+TEST_F(CommandLine, TwoTrialsClaimNothingAboutTheNoiseAndTheHelpHasExamples) {
+  EXPECT_THAT(succeed(tuning("--evals 2")).output, HasSubstr("from too few trials"));
+  EXPECT_THAT(succeed(tuning()).output, HasSubstr("the noise of"));
+  EXPECT_THAT(succeed("tune --help").output, HasSubstr("tune --op gemm --shapes llama70b.json"));
+}
+
 TEST_F(CommandLine, ABudgetThatEndsListsWhatIsLeft) {
+  write_shapes({100, 200, 300, 400, 500});
   const Finished ended = succeed(tuning("--budget 0.001s"));
-  EXPECT_THAT(ended.errors, HasSubstr("Not reached: toy n=100"));
+  EXPECT_THAT(ended.errors, HasSubstr("Not reached: toy n=100, toy n=200 and 3 more\n"));
   EXPECT_THAT(ended.errors, HasSubstr("The budget ended"));
 }
 

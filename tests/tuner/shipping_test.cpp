@@ -18,13 +18,14 @@ class Shipping : public Toy {
 
   static std::string slowest() { return ask("SELECT id FROM configs WHERE params ->> 'SLOW' = 600").at(0); }
 
-  // A copy of tunebook.db whose winners have this time and a spread of 1%.
-  static void copy_with_time(const std::string& path, double us) {
+  // A copy of tunebook.db whose winners have this time and a spread of 1%, and perhaps another config's code.
+  static void copy_with_time(const std::string& path, double us, const std::string& config = "") {
     std::filesystem::copy_file("tunebook.db", path);
     Database copy{path, Database::Access::write};
     for (WinnerRow& row : copy.all<WinnerRow>()) {
       row.us = us;
       row.spread = 0.01;
+      for (const TrialRow& trial : copy.all<TrialRow>("WHERE config = ?", config)) row.kernel = trial.kernel;
       copy.put(row);
     }
   }
@@ -62,8 +63,13 @@ TEST_F(Shipping, MergeIsTheUnionInAnyOrderAndKeepsTheFasterWinner) {
 
 TEST_F(Shipping, DiffListsWhatIsBeyondTheNoiseAndCanFailOnASlowdown) {
   copy_with_time("a.db", 100);
-  copy_with_time("near.db", 102);
-  copy_with_time("slow.db", 110);
+  copy_with_time("same.db", 150);
+  copy_with_time("near.db", 102, slowest());
+  copy_with_time("rival.db", 110, slowest());
+  succeed("tune pack rival.db -o slow.db");
+  EXPECT_THAT(json_of("tune diff a.db same.db --fail-on-slowdown"), IsEmpty());
+  EXPECT_THAT(json_of("tune diff a.db rival.db --fail-on-slowdown"),
+              IsEmpty());  // whose trials have a.db's winner
   EXPECT_THAT(json_of("tune diff a.db near.db --fail-on-slowdown"), IsEmpty());
   EXPECT_EQ(json_of("tune diff a.db slow.db").at(0).at("change"), "slower");
   EXPECT_EQ(run("tune diff a.db slow.db --fail-on-slowdown").status, 1);

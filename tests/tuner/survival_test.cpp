@@ -117,6 +117,23 @@ TEST_F(Survival, ACompilerThatCrashesOrRefusesCostsOneConfig) {
   EXPECT_EQ(count("trials WHERE message LIKE '%not this one%'"), 1);
 }
 
+TEST_F(Survival, ACompilerThatIsKilledCostsNoConfigItsTrial) {
+  write_file("cxx",
+             "grep -qs 'define KIND 7' kernel.cpp && [ -e \"$SHORT\" ] && kill -KILL $$\nexec c++ \"$@\"\n");
+  variables_ = "SHORT=" + std::filesystem::absolute("short").string();
+  std::filesystem::permissions("cxx", std::filesystem::perms::owner_all);
+  define({sound, wrong_at_3_and_4});
+  edit("toy.json", R"(["KIND","SLOW"])", R"(["SLOW"])");
+  write_file("short", "of memory");
+  const std::string guided = "CXX=./cxx tune --op toy.json n=100 --device cpu";
+  EXPECT_THAT(succeed(guided).errors, HasSubstr("the compiler was killed"));
+  EXPECT_EQ(trials().size(), 1);
+  std::filesystem::remove("short");
+  succeed(guided);
+  EXPECT_EQ(trials().size(), 2);
+  EXPECT_THAT(ask("SELECT DISTINCT status FROM trials"), ElementsAre("ok"));
+}
+
 // The kernel fails its check if it finds the other tuner's kernel running.
 TEST_F(Survival, TwoTunersTakeTurnsOnOneDeviceAndFillOneFile) {
   define_many(40);

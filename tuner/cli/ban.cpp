@@ -59,9 +59,9 @@ Exit rule(const RuleFlags& flags, std::string_view ruling) {
     row.at = timestamp();
     database->scan<RuleRow>([&](const RuleRow& other) { row.at = std::max(row.at, other.at + 1); });
   }
-  Database database{flags.database, Database::Access::write};
-  Transaction transaction = database.transaction(Database::Access::write);
-  const Overruled overruled = add_rule(database, row);
+  const auto database = open_for_writing(flags.database);
+  Transaction transaction = database->transaction(Database::Access::write);
+  const Overruled overruled = add_rule(*database, row);
   transaction.commit();
   fmt::print("{} ({}) is {} for {}. Winners replaced: {}.\n", row.config, name,
              flags.undo              ? "neither banned nor pinned"

@@ -14,6 +14,13 @@
 namespace tb {
 namespace {
 
+constexpr const char* examples = R"(Examples:
+  tune --op gemm --shapes llama70b.json      Tune a bundled list of shapes
+  tune --shapes config.json --tp 8           Tune every operator of a model
+  tune --op gemm m=1,16 n=8192 k=8192        Tune shapes given as words
+  tune show tunebook.db                      List the winners
+  tune pack tunebook.db -o app.db            Write the file to ship)";
+
 std::int64_t parse_count(const std::string& flag, std::string_view text, std::int64_t least) {
   std::int64_t number = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
@@ -46,6 +53,7 @@ Exit Command::main(int argc, char** argv, const std::function<void(Command& root
     describe(root);
     app.set_version_flag("--version", std::string{"tune "} + tb_version());
     app.require_subcommand(0, 1);
+    app.footer(examples);  // after the commands were added, which would inherit it
     if (argc < 2) {
       std::fputs(app.help().c_str(), stderr);
       return Exit::bad_input;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "tuner/cli/command.hpp"
-#include "tuner/import/shape_source.hpp"
+#include "tuner/results/stored_shapes.hpp"
 
 namespace tb {
 
@@ -29,12 +29,13 @@ void add_pretuned(Command& root);
 // --op, --shapes, --tp, --tokens, --for, and a shape given as words.
 struct ShapeFlags {
   std::string op;
-  ShapeQuery query;
+  ShapeQuery query{.read_database = read_stored_shapes};
   std::vector<std::string> words;
 
   void add_to(Command& command) {
     command.option("--op", op, "A built-in operator's name, or a definition file");
-    command.option("--shapes", query.files, "Shape files, or names of bundled lists");
+    command.option("--shapes", query.files,
+                   "Shape files, logs, models, databases, or names of bundled lists");
     command.option("--tp", query.tp, "Tensor-parallel ranks, for a model's config");
     command.option("--tokens", query.tokens, "Token counts, for a model's config");
     command.option("--for", query.engine,

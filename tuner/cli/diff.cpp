@@ -2,6 +2,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "db/bans_and_pins.hpp"
 #include "runtime/driver/chips.hpp"
 #include "spaces/support/error.hpp"
 #include "tuner/cli/commands.hpp"
@@ -24,15 +25,40 @@ struct Pair {
   const Result* after = nullptr;
 };
 
-// The two files were not timed in one round, so a difference must exceed both spreads and the threshold.
-std::string_view change_of(const Pair& pair, double threshold) {
+std::string launch_of(const Result& winner) {
+  const Problem problem{*winner.definition, winner.device, winner.shape};
+  return to_string(
+      problem.launch(find_config(*winner.definition, winner.config.variant, winner.config.params).value()));
+}
+
+// Whether the earlier winner's code lost to the later winner in the later run itself.
+bool has_beaten(const Result& now, const Result& old, const Database& later) {
+  const std::string& op = now.definition->name;
+  const BansAndPins rules{later.all<RuleRow>()};
+  if (now.config.id == old.config.id || rules.bans(now.key, old.config.id) || rules.pinned(op, now.key))
+    return false;
+  return !later
+              .all<TrialRow>(
+                  "WHERE device = ? AND op = ? AND shape = ? AND config = ? AND status = ? AND kernel IN "
+                  "(SELECT id FROM kernels WHERE code = ?)",
+                  now.device_id, op, now.key, old.config.id, status::ok, old.code_id)
+              .empty();
+}
+
+// The two files were not timed in one round, so a difference must exceed both spreads and the threshold. Runs
+// can differ by more than that, so times are not compared where the code says that nothing was lost.
+std::string_view change_of(const Pair& pair, double threshold, const Database& later) {
   if (pair.before == nullptr) return "added";
   if (pair.after == nullptr) return "removed";
-  if (!pair.before->us || !pair.after->us)
-    return pair.before->config.id != pair.after->config.id ? "changed" : "";
-  const double noise = std::max(threshold, pair.before->spread.value_or(0) + pair.after->spread.value_or(0));
-  const double ratio = *pair.after->us / *pair.before->us;
-  return ratio > 1 + noise ? "slower" : ratio < 1 / (1 + noise) ? "faster" : "";
+  const Result &old = *pair.before, &now = *pair.after;
+  const std::string_view otherwise = now.is_stale ? "stale" : "";
+  if (old.code_id == now.code_id && old.config.id == now.config.id && launch_of(old) == launch_of(now))
+    return otherwise;
+  if (!old.us || !now.us) return old.config.id != now.config.id ? "changed" : otherwise;
+  const double noise = std::max(threshold, old.spread.value_or(0) + now.spread.value_or(0));
+  const double ratio = *now.us / *old.us;
+  if (ratio > 1 + noise && !has_beaten(now, old, later)) return "slower";
+  return ratio < 1 / (1 + noise) && !now.is_stale ? "faster" : otherwise;
 }
 
 // For each device of `after`, the id under which `before` has that model.
@@ -54,7 +80,8 @@ std::map<std::string, std::string> ids_before(const std::vector<Result>& before,
 
 Exit diff(const DiffFlags& flags) {
   const std::vector<Result> before = read_winners(*open_for_reading(flags.before));
-  const std::vector<Result> after = read_winners(*open_for_reading(flags.after));
+  const auto later = open_for_reading(flags.after);
+  const std::vector<Result> after = read_winners(*later);
   std::map<std::tuple<std::string, std::string, std::string>, Pair> pairs;
   for (const Result& each : before) pairs[{each.definition->name, each.device_id, each.key}].before = &each;
   const auto ids = ids_before(before, after);
@@ -68,7 +95,7 @@ Exit diff(const DiffFlags& flags) {
   TextTable table{{"change", "op", "shape", "device", ">µs before", ">µs after", ">time", "config before",
                    "config after"}};
   for (const auto& [key, pair] : pairs) {
-    const std::string_view change = change_of(pair, threshold);
+    const std::string_view change = change_of(pair, threshold, *later);
     ++counts[change];
     if (change.empty()) continue;
     const Result none;
@@ -91,8 +118,12 @@ Exit diff(const DiffFlags& flags) {
     printer.finish();
   } else {
     if (counts[""] < pairs.size()) table.print();
-    fmt::print("{} of {} shapes changed beyond the noise.\n", pairs.size() - counts[""], pairs.size());
+    fmt::print("{} of {} shapes changed beyond the noise.\n", pairs.size() - counts[""] - counts["stale"],
+               pairs.size());
   }
+  std::fflush(stdout);
+  if (const std::string stale = stale_warning(after, flags.after); !stale.empty())
+    fmt::print(stderr, "{}\n", stale);
   return flags.fail_on_slowdown && counts["slower"] + counts["removed"] > 0 ? Exit::failure : Exit::success;
 }
 

@@ -1,7 +1,6 @@
 // `tune report DB -o FILE.html`
-#include <filesystem>
+#include <fmt/core.h>
 
-#include "spaces/support/error.hpp"
 #include "tuner/cli/commands.hpp"
 #include "tuner/files.hpp"
 #include "tuner/report/page.hpp"
@@ -16,9 +15,6 @@ struct ReportFlags {
 };
 
 Exit write_report(const ReportFlags& flags) {
-  if (std::error_code missing; std::filesystem::equivalent(flags.database, flags.output, missing)) {
-    reject("{}: is the database itself; give -o another name", flags.output);
-  }
   write_file(flags.output, report_page(*open_for_reading(flags.database)));
   fmt::print(stderr, "The report is in {}\n", flags.output);
   return Exit::success;

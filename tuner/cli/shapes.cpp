@@ -12,7 +12,7 @@ namespace {
 
 struct ShapesFlags {
   std::string op;
-  ShapeQuery query;
+  ShapeQuery query{.read_database = read_stored_shapes};
   bool json = false;
 };
 
@@ -43,7 +43,7 @@ void add_shapes(Command& root) {
   Command command = root.subcommand("shapes", "Any shape source as a flat JSON array");
   auto& flags = command.flags<ShapesFlags>();
   command.option("files,--shapes", flags.query.files,
-                 "Shape files, tables, logs, models' configs or bundled lists", Command::Need::required);
+                 "Shape files, tables, logs, models, databases or bundled lists", Command::Need::required);
   command.option("--op", flags.op, "A built-in operator's name, or a definition file");
   command.option("--tp", flags.query.tp, "Tensor-parallel ranks, for a model's config");
   command.option("--tokens", flags.query.tokens, "Token counts, for a model's config");

@@ -89,6 +89,9 @@ Exit show(const ShowFlags& flags) {
   const std::vector<Result> winners = read_winners(*database);
   if (winners.empty() && !flags.json) fmt::print("{} has no winners yet.\n", flags.database);
   (flags.json ? print_winners_json : print_winners)(winners);
+  std::fflush(stdout);
+  if (const std::string stale = stale_warning(winners, flags.database); !stale.empty())
+    fmt::print(stderr, "{}\n", stale);
   return Exit::success;
 }
 

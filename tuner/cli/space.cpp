@@ -18,7 +18,11 @@ struct SpaceFlags {
 };
 
 Exit describe_space(const SpaceFlags& flags) {
-  Json json = read_t1_space(parse_json(read_file(flags.file, max_definition_bytes), flags.file), flags.file);
+  const std::string text = read_file(flags.file, max_definition_bytes);
+  const Json file = is_gzipped(text) ? Json{} : parse_json(text, flags.file);
+  if (!is_t1(file))
+    reject(R"({}: has no "ConfigurationSpace"; `tune space` reads an uncompressed T1 file)", flags.file);
+  Json json = read_t1_space(file, flags.file);
   const DefinitionPtr definition = definition_of_space(json, flags.file);
   const Problem problem(*definition, {}, {});
   const Space space(problem, definition->plain);

@@ -109,6 +109,7 @@ Exit report(const TuningFlags& flags, const Workload& workload, const TuningOutc
   for (const auto& row : outcome.rows)
     without_winner[{row.task.model->row.id, row.task.op->row.op, row.task.key}] = &row;
   std::vector<Result> winners = read_winners(database);
+  const std::string stale = stale_warning(winners, flags.database);
   std::erase_if(winners, [&](const Result& winner) {
     return without_winner.erase({winner.device_id, winner.definition->name, winner.key}) == 0;
   });
@@ -116,6 +117,7 @@ Exit report(const TuningFlags& flags, const Workload& workload, const TuningOutc
   (flags.json ? print_winners_json : print_winners)(winners);
   std::fflush(stdout);
 
+  std::map<std::string_view, std::vector<std::string>> lacking;  // the shapes without a winner, by the reason
   std::size_t unreached = 0;
   std::size_t too_large = 0;
   bool failed = false;
@@ -125,8 +127,16 @@ Exit report(const TuningFlags& flags, const Workload& workload, const TuningOutc
     too_large += row.failure_kind == ErrorKind::out_of_memory ? 1 : 0;
     unreached += row.finished ? 0 : 1;
     if (!row.failure.empty()) continue;  // it was named when it was skipped
-    console.note(fmt::format("{}: {}", row.finished ? "No config passed" : "Not reached", row.task.label()));
+    lacking[row.finished ? "No config passed" : "Not reached"].push_back(row.task.label());
   }
+  for (auto& [reason, labels] : lacking) {
+    if (constexpr std::size_t most_named = 3; labels.size() > most_named) {
+      labels[most_named - 1] = fmt::format("{} more", labels.size() - most_named + 1);
+      labels.resize(most_named);
+    }
+    console.note(fmt::format("{}: {}", reason, join_words(labels)));
+  }
+  if (!stale.empty()) console.note("warning: " + stale);
   const auto unfinished =
       static_cast<std::size_t>(std::ranges::count(outcome.rows, false, &TuningOutcome::Row::finished));
   if (unfinished > 0) {

@@ -6,6 +6,7 @@
 #include "tuner/cli/commands.hpp"
 #include "tuner/results/text_table.hpp"
 #include "tuner/session/compile_pool.hpp"
+#include "tuner/session/tuning.hpp"
 #include "tuner/ship/verification.hpp"
 #include "tuner/support/process.hpp"
 
@@ -37,6 +38,7 @@ void verify_on(Backend backend, const Catalog& catalog, const VerifyFlags& flags
                       parse_duration(flags.timeout, "--timeout")};
   for (std::size_t index = 0; index < verdicts.size(); ++index) {
     const WinnerRow& winner = *verdicts[index].winner;
+    if (verdicts[index].status != skipped) continue;
     if (!runs_on(catalog.contents().devices.at(winner.device).target, member.model->info)) continue;
     console.progress(fmt::format("{}/{} winners are checked", index, verdicts.size()));
     try {
@@ -48,7 +50,8 @@ void verify_on(Backend backend, const Catalog& catalog, const VerifyFlags& flags
   }
 }
 
-void print_verdicts(const Catalog& catalog, const std::vector<Verdict>& verdicts, bool as_json) {
+void print_verdicts(const Database& database, const Catalog& catalog, const std::vector<Verdict>& verdicts,
+                    bool as_json) {
   JsonArrayPrinter printer;
   TextTable table{
       {"op", "shape", "target", "config", "status", ">stored µs", ">µs now", ">vendor µs now", "message"}};
@@ -61,14 +64,19 @@ void print_verdicts(const Catalog& catalog, const std::vector<Verdict>& verdicts
                if_timed(us ? winner->us : std::nullopt), if_timed(us), if_timed(vendor_us),
                first_error(message)});
     if (!as_json) continue;
+    const ShapeRow label = database.find<ShapeRow>(winner->op, winner->shape).value_or(ShapeRow{});
     Json json = to_json(Result{.definition = {DefinitionPtr{}, &definition},
                                .shape = make_shape(definition, parse_settings(winner->shape), device.fp8()),
+                               .name = label.name,
+                               .calls = label.calls,
                                .device = device,
                                .config = catalog.contents().configs.at(kernel.config),
                                .us = us,
                                .vendor_us = vendor_us,
                                .status = status,
-                               .message = message});
+                               .message = message,
+                               .is_stale = winner->is_stale(),
+                               .written_by = winner->written_by});
     json["stored_us"] = winner->us ? Json(*winner->us) : Json{};
     printer.add(json);
   }
@@ -78,7 +86,8 @@ void print_verdicts(const Catalog& catalog, const std::vector<Verdict>& verdicts
 
 Exit verify(const VerifyFlags& flags) {
   const DeviceChoice choice = parse_device_choice(flags.device);
-  const Catalog catalog{read_contents(*open_for_reading(flags.database))};
+  const auto database = open_for_reading(flags.database);
+  const Catalog catalog{read_contents(*database)};
   Console console;
   console.release_held_notes();
   std::vector<Verdict> verdicts;
@@ -91,18 +100,23 @@ Exit verify(const VerifyFlags& flags) {
   for (const WinnerRow& winner : catalog.contents().library_winners)
     verdicts.push_back({&winner, std::string{skipped},
                         "no device here runs " + catalog.contents().devices.at(winner.device).target});
+  check_launch_steps(catalog, verdicts);
+  for (const auto& [id, row] : catalog.contents().definitions) {
+    if (const auto warning = self_check_warning(catalog.definition(id))) console.note_once(*warning);
+  }
   for (const Backend backend : backends) {
     if (choice.backend.value_or(backend) == backend)
       verify_on(backend, catalog, flags, choice, verdicts, console);
   }
   console.erase_progress();
-  print_verdicts(catalog, verdicts, flags.json);
+  print_verdicts(*database, catalog, verdicts, flags.json);
   std::fflush(stdout);
   const auto passed = std::ranges::count(verdicts, status::ok, &Verdict::status);
   const auto not_run = std::ranges::count(verdicts, skipped, &Verdict::status);
   const auto failed = std::ssize(verdicts) - passed - not_run;
-  console.note(fmt::format("{} is intact. Of its {} winners, {} passed, {} failed and {} were not run.",
-                           flags.database, verdicts.size(), passed, failed, not_run));
+  console.note(fmt::format("{} {}. Of its {} winners, {} passed, {} failed and {} were not run.",
+                           flags.database, failed > 0 ? "must not be shipped" : "is intact", verdicts.size(),
+                           passed, failed, not_run));
   return failed > 0 ? Exit::failure : Exit::success;
 }
 

@@ -1,6 +1,9 @@
 // Builds CPU kernels as shared libraries with the host's C++ compiler: $CXX, or else c++.
 #include <fcntl.h>
+#include <sys/wait.h>
 
+#include <algorithm>
+#include <csignal>
 #include <fstream>
 
 #include "spaces/support/descriptor.hpp"
@@ -24,7 +27,15 @@ Run run_compiler(const std::vector<std::string>& arguments) {
   const Descriptor log{::open("compiler.log", O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600)};
   if (!log) fail(ErrorKind::failure, "cannot write to the temporary folder: {}", last_system_error());
   const int status = wait_for(spawn(command, {{log.get(), STDOUT_FILENO}, {log.get(), STDERR_FILENO}}));
-  return {status == 0, read_file("compiler.log")};
+  Run run{status == 0, read_file("compiler.log")};
+  // A driver or a wrapper reports in its own way that the compiler proper was killed.
+  constexpr std::array signs{"Killed signal", "command: Killed", "out of memory", "memory exhausted",
+                             "Cannot allocate memory"};
+  const auto is_said = [&](const char* sign) { return run.output.find(sign) != std::string::npos; };
+  const int signal = WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status) - 128;
+  if (signal == SIGKILL || signal == SIGTERM || (!run.succeeded && std::ranges::any_of(signs, is_said)))
+    fail(ErrorKind::out_of_memory, "the compiler was killed, or ran out of memory");
+  return run;
 }
 
 void write_source(const std::string& name, const std::string& text) {

@@ -10,6 +10,7 @@
 #include "spaces/support/error.hpp"
 #include "spaces/support/limits.hpp"
 #include "spaces/support/text.hpp"
+#include "tuner/files.hpp"
 #include "tuner/import/csv.hpp"
 #include "tuner/import/t1.hpp"
 
@@ -39,6 +40,12 @@ bool names_a_failure(std::string_view text) {
                                     "compil", "runtime", "constraint", "correctness", "incorrect"});
 }
 
+[[noreturn]] void reject_recording(const std::string& origin, std::string_view lack) {
+  reject(
+      "{}: {}; a recorded space is read from an uncompressed T4 file, or a CSV table of parameters and times",
+      origin, lack);
+}
+
 Recording read_csv(std::string_view text, const std::string& origin) {
   const auto time_of = [](const CsvTable& table) {
     return table.column({"time_ms", "time_us", "time", "us"});
@@ -46,7 +53,7 @@ Recording read_csv(std::string_view text, const std::string& origin) {
   const auto table = CsvTable::find(text, origin, [&](const CsvTable& candidate) {
     return candidate.header().size() > 1 && time_of(candidate);
   });
-  if (!table) reject("{}: has no header with a time_ms column, beside one for each parameter", origin);
+  if (!table) reject_recording(origin, "has no header with a time_ms column, beside one for each parameter");
   const std::size_t time = *time_of(*table);
   const double unit = table->column({"time_us", "us"}) ? 1 : 1000;
   const auto status = table->column({"status"});
@@ -83,6 +90,7 @@ Recording read_csv(std::string_view text, const std::string& origin) {
 }
 
 Recording read_t4(const Json& json, const std::string& origin) {
+  if (!json.contains("results")) reject_recording(origin, R"(has no "results")");
   const JsonPlace results = JsonPlace(json, origin).at("results");
   if (!results.is_list()) results.refuse("expected a list");
   const auto metadata = JsonPlace(json, origin).find("metadata");
@@ -120,6 +128,7 @@ Recording read_t4(const Json& json, const std::string& origin) {
 
 RecordedSpace read_recorded_space(std::string_view text, const std::string& origin) {
   text = without_byte_order_mark(text, origin);
+  if (is_gzipped(text)) reject_recording(origin, "is compressed");
   const bool is_json = trim(text).starts_with('{') || trim(text).starts_with("//");
   Recording recording = is_json ? read_t4(parse_json(text, origin), origin) : read_csv(text, origin);
   if (std::ranges::none_of(recording.trials, [](const Observation& trial) { return trial.us.has_value(); })) {

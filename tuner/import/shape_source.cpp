@@ -112,7 +112,7 @@ bool read_shape_text(std::string_view text, const ShapeFile& file) {
   text = without_byte_order_mark(text, file.name);
   if (trim(text).empty()) reject("{}: is empty", file.name);
   if (!looks_like_json(text)) {
-    if (text.starts_with("\x1f\x8b")) reject_kind(file, "is compressed");
+    if (is_gzipped(text)) reject_kind(file, "is compressed");
     if (read_log(text, file) || read_shape_table(text, file)) return false;
     if (!lower_case(file.name).ends_with(".json"))
       reject_kind(file, "has no CSV header with m, n and k, and no logged calls");
@@ -180,7 +180,11 @@ ShapeList read_shapes(const ShapeQuery& query) {
   bool has_model = false;
   for (const std::string& given : query.files) {
     const std::string name = file_in(given);
-    has_model |= read_shape_text(load(name, shapes), {name, query, shapes});
+    if (query.read_database != nullptr && is_database(name)) {
+      query.read_database({name, query, shapes});
+    } else {
+      has_model |= read_shape_text(load(name, shapes), {name, query, shapes});
+    }
   }
   if (shapes.rows() == 0 && !query.files.empty()) reject("{}: no shapes are listed", join_words(query.files));
   if (!has_model && (query.tp || !query.tokens.empty())) {

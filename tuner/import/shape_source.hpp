@@ -28,6 +28,8 @@ struct ShapeEntry {
   bool is_recorded = false;  // by the runtime, so its capacities are a server's
 };
 
+struct ShapeFile;
+
 struct ShapeQuery {
   std::vector<std::string> files;  // paths, or names of bundled lists
   std::string op;                  // the name of --op's operator, if given
@@ -35,6 +37,7 @@ struct ShapeQuery {
   std::vector<std::int64_t> tokens;
   DefinitionPtr definition;  // --op's, so that a table or a model can give shapes to a user's own operator
   std::string engine{};      // --for
+  void (*read_database)(const ShapeFile& file) = nullptr;  // this library knows nothing of databases
 };
 
 struct ShapeList {

@@ -83,10 +83,10 @@ const TrialRow* successor_after_lifting(const Standings& standings, std::int64_t
   return ranked.front();
 }
 
-std::tuple<bool, bool, bool, double> merge_rank(const WinnerRow& winner, const std::string& config,
-                                                const BansAndPins& rules) {
-  return {rules.bans(winner.shape, config), rules.pinned(winner.op, winner.shape) != config, winner.at == 0,
-          winner.us.value_or(HUGE_VAL)};
+std::tuple<bool, bool, bool, bool, double> merge_rank(const WinnerRow& winner, const std::string& config,
+                                                      const BansAndPins& rules) {
+  return {rules.bans(winner.shape, config), winner.is_stale(),
+          rules.pinned(winner.op, winner.shape) != config, winner.at == 0, winner.us.value_or(HUGE_VAL)};
 }
 
 TrialList library_finalists(const Standings& own, const Standings& library) {

@@ -67,8 +67,8 @@ inline bool won_before(const WinnerRow& winner, std::int64_t time) {
 const TrialRow* successor_after_lifting(const Standings& standings, std::int64_t ruled_since);
 
 // Of two files' winners for one shape, that with the lesser rank is kept.
-std::tuple<bool, bool, bool, double> merge_rank(const WinnerRow& winner, const std::string& config,
-                                                const BansAndPins& rules);
+std::tuple<bool, bool, bool, bool, double> merge_rank(const WinnerRow& winner, const std::string& config,
+                                                      const BansAndPins& rules);
 
 // The algorithms that meet our winner: the closest to the best, the holder, and the library's default, which
 // is the one tried first. None that is far behind our best trial is among them.

@@ -61,9 +61,10 @@ class CsvPrinter {
 
 void print_winners_csv(const Database& database) {
   const std::vector<Result> winners = read_winners(database);
-  const CsvPrinter printer{database, {"vendor_us", "default_us"}};
+  const CsvPrinter printer{database, {"vendor_us", "default_us", "stale", "written_by"}};
   for (const Result& winner : winners)
-    printer.add(winner, {cell_of(winner.vendor_us), cell_of(winner.default_us)});
+    printer.add(winner, {cell_of(winner.vendor_us), cell_of(winner.default_us),
+                         winner.is_stale ? "true" : "false", winner.written_by});
 }
 
 void print_trials_csv(const Database& database) {

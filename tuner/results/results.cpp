@@ -105,6 +105,11 @@ std::vector<Result> read_winners(const Database& database) {
           std::tuple{database.get<KernelRow>(own.kernel).config, own.us};
     std::tie(result.us, result.spread, result.vendor_us, result.default_us) =
         std::tie(row.us, row.spread, row.vendor_us, row.default_us);
+    const auto trials = database.all<TrialRow>("WHERE device = ? AND op = ? AND shape = ? LIMIT 3",
+                                               own.device, own.op, own.shape);
+    result.is_barely_tried = trials.size() == 1 || trials.size() == 2;
+    result.is_stale = own.is_stale();
+    result.written_by = row.written_by;
     const auto baseline = database.find<BaselineRow>(row.device, row.op, row.shape, row.kernel);
     if (baseline && row.us)
       std::tie(result.engine, result.engine_us) = std::pair{baseline->engine, *row.us * baseline->speed};
@@ -118,6 +123,16 @@ std::vector<Result> read_winners(const Database& database) {
   winners.reserve(sorted.size());
   for (auto& [order, result] : sorted) winners.push_back(std::move(result));
   return winners;
+}
+
+std::string stale_warning(const std::vector<Result>& winners, const std::string& database) {
+  const auto count = std::ranges::count(winners, true, &Result::is_stale);
+  if (count == 0) return {};
+  const Result& first = *std::ranges::find(winners, true, &Result::is_stale);
+  return fmt::format(
+      "{} has stale winners, which were not checked against the operator's latest source: {} of {}, such as "
+      "{} {} on {}. Renew them with --shapes {}",
+      database, count, winners.size(), first.definition->name, first.key, describe(first.device), database);
 }
 
 void for_each_trial(const Database& database, const std::function<void(const Result&)>& visit) {
@@ -147,6 +162,8 @@ Json to_json(const Result& result) {
             {"spread", number_or_null(result.spread)},
             {"vendor_us", number_or_null(result.vendor_us)},
             {"default_us", number_or_null(result.default_us)}};
+  if (result.is_stale) json["stale"] = true;
+  if (!result.written_by.empty()) json["written_by"] = result.written_by;
   if (result.engine_us) json.update({{"engine", result.engine}, {"engine_us", *result.engine_us}});
   if (!result.resources.empty() && result.resources != "{}")
     json["resources"] = Json::parse(result.resources);

@@ -32,12 +32,18 @@ struct Result {
   std::string status;  // of a trial, as are the next two
   std::string message;
   std::int64_t at = 0;
-  std::string own_config;  // beside a winner from a library: the best of our own, and its time
+  bool is_stale = false;         // of a winner, as are the next two
+  bool is_barely_tried = false;  // its shape has only one or two trials
+  std::string written_by;        // the version of Tunebook; empty in a file from 0.1.0
+  std::string own_config;        // beside a winner from a library: the best of our own, and its time
   std::optional<double> own_us;
 };
 
 // Sorted by operator, device, options, and then dims from the last to the first.
 std::vector<Result> read_winners(const Database& database);
+
+// A line that counts the stale ones and says how to renew them; empty if there are none.
+std::string stale_warning(const std::vector<Result>& winners, const std::string& database);
 
 // One at a time, since there may be millions: by device and shape, and within those as they were tried.
 void for_each_trial(const Database& database, const std::function<void(const Result&)>& visit);

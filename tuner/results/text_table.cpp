@@ -26,23 +26,25 @@ void print_gain(const std::vector<Result>& group, std::optional<double> Result::
   double log_sum = 0;
   for (const Result& winner : group)
     log_sum += winner.us && winner.*rival_us ? std::log(*(winner.*rival_us) / *winner.us) : 0;
-  fmt::print(
-      "Speed against {}: {:.3f}x weighted by calls, {} the noise of {:.1f}%; geometric mean {:.3f}x over {} "
-      "shape{}\n",
-      rival, gain.speedup, gain.is_beyond_noise() ? "beyond" : "within",
-      100 * std::max(gain.noise, least_noise), std::exp(log_sum / static_cast<double>(gain.shapes)),
-      gain.shapes, gain.shapes == 1 ? "" : "s");
+  const bool is_early = 2 * std::ranges::count(group, true, &Result::is_barely_tried) > std::ssize(group);
+  const std::string certainty =
+      is_early ? "from too few trials to be sure"
+               : fmt::format("{} the noise of {:.1f}%", gain.is_beyond_noise() ? "beyond" : "within",
+                             100 * std::max(gain.noise, least_noise));
+  fmt::print("Speed against {}: {:.3f}x weighted by calls, {}; geometric mean {:.3f}x over {} shape{}\n",
+             rival, gain.speedup, certainty, std::exp(log_sum / static_cast<double>(gain.shapes)),
+             gain.shapes, gain.shapes == 1 ? "" : "s");
 }
 
 void print_group(const std::vector<Result>& group) {
   fmt::print("{} on {}\n", group.front().definition->name, describe(group.front().device));
-  TextTable table{{"name", "shape", ">µs", ">TFLOP/s", ">GB/s", ">vs vendor", "config", "winner"}};
+  TextTable table{{"name", "shape", ">µs", ">TFLOP/s", ">GB/s", ">vs vendor", "config", "winner", "note"}};
   for (const Result& winner : group) {
     table.add({winner.name, winner.key, winner.us ? format_figure(winner.us) : "untimed",
                format_figure(rate(winner.flops, winner.us, 1e6)),
                format_figure(rate(winner.bytes, winner.us, 1e3)),
                winner.vendor_us && winner.us ? fmt::format("{:.2f}x", *winner.vendor_us / *winner.us) : "-",
-               winner.config.id, describe(winner.config)});
+               winner.config.id, describe(winner.config), winner.is_stale ? "stale" : ""});
   }
   table.print();
   print_gain(group, &Result::default_us, "the untuned default");

@@ -1,5 +1,7 @@
 #include "tuner/session/batch_run.hpp"
 
+#include <algorithm>
+
 namespace tb {
 namespace {
 
@@ -22,6 +24,7 @@ void run_batch(Context& context, DeviceWorker& device, Batch& batch) {
   BatchRun run{context, device, batch};
   History& history = batch.history;
   stage_shape(run);
+  keep_plain(run);
   run_trials(run);
   if (batch.candidates.empty() && history.any_passed()) {
     add_algorithms(run);
@@ -35,6 +38,9 @@ void run_batch(Context& context, DeviceWorker& device, Batch& batch) {
   if (winner == nullptr) return;
   keep_fallbacks(run, *winner);
   if (!batch.ends_search || !batch.candidates.empty()) return;
+  if (std::ranges::any_of(history.trials,
+                          [](const auto& trial) { return trial.row.status == machine_failed; }))
+    return;
   history.winner->searched = search_id(*run.task.op, *run.task.model, context.settings);
   context.shared_database.write([&](Database& database) { database.put(*history.winner); });
 }

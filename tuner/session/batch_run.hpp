@@ -44,6 +44,8 @@ const Candidate* settle_winner(BatchRun& run);
 // The row that makes a candidate the winner, with the measurements of `figures`.
 WinnerRow winner_row(const BatchRun& run, const Candidate& candidate, WinnerRow figures);
 
+// Makes `plain` the last resort in place of any earlier edition, unless it fails on ragged shapes.
+void keep_plain(BatchRun& run);
 // Checks the winner on ragged shapes, and stores the general kernels that pass that check too.
 void keep_fallbacks(BatchRun& run, const Candidate& winner);
 

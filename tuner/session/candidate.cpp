@@ -104,14 +104,13 @@ std::optional<std::string> Essentials::failure() const {
   for (const Candidate* each : {&reference, &plain, prepare ? &*prepare : nullptr}) {
     if (each == nullptr || each->build().status == status::ok) continue;
     return fmt::format("variant {} does not {}: {}", each->config_row.variant,
-                       each->build().status == status::compile_error ? "compile" : "launch",
+                       each->build().status == status::over_limits ? "launch" : "compile",
                        first_error(each->build().message));
   }
   return std::nullopt;
 }
 
 void Essentials::store(Database& database) const {
-  store_fallback(database, plain, role::plain);
   store_fallback(database, reference, role::reference);
   if (prepare) store_fallback(database, *prepare, role::prepare);
 }

@@ -39,7 +39,7 @@ struct Essentials {
 
   // The first that did not build, with its message; waits for them.
   [[nodiscard]] std::optional<std::string> failure() const;
-  // Replaces those of an earlier source or definition.
+  // All but `plain`, which is checked first. They replace those of an earlier source or definition.
   void store(Database& database) const;
 
   Candidate plain;

@@ -69,7 +69,9 @@ void CompilePool::serve(const Fleet::Builder& builder) {
     queue_.erase(next);
     lock.unlock();
     try {
-      job.result.set_value(build(builder.host, worker, job));
+      Build built = build(builder.host, worker, job);
+      if (built.status == machine_failed) built = build(builder.host, worker, job);  // others may have ended
+      job.result.set_value(std::move(built));
     } catch (...) {
       job.result.set_exception(std::current_exception());
     }
@@ -89,7 +91,11 @@ Build CompilePool::build(const Host& host, Worker& worker, const Job& job) {
     if (survey(host, model.info.backend, stop_, false).compiler.empty()) {
       fail(ErrorKind::failure, "a machine's compiler no longer answers: {}", lost.message);
     }
-    return {status::compile_error, "the compiler failed: " + lost.message};
+    const bool killed = lost.cause == WorkerLost::Cause::killed;
+    return {killed ? machine_failed : status::compile_error, "the compiler failed: " + lost.message};
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::out_of_memory) throw;
+    return {machine_failed, error.what()};
   }
   if (!compiled.over_limits.empty()) return {status::over_limits, compiled.over_limits};
   if (compiled.object.empty()) {

@@ -15,7 +15,7 @@
 namespace tb {
 
 struct Build {
-  std::string_view status = status::ok;  // or compile_error or over_limits
+  std::string_view status = status::ok;  // or compile_error, over_limits or machine_failed
   std::string message;
 };
 

@@ -31,6 +31,8 @@ struct Context {
   Clock::time_point deadline = Clock::time_point::max();
   std::atomic<std::size_t> trials = 0;
   std::atomic<std::size_t> failed_trials = 0;
+  std::vector<TrialRow>
+      unstored{};  // those that the machine failed, for this run alone; under the database's lock
 
   [[nodiscard]] bool out_of_time() const { return Clock::now() >= deadline; }
 };

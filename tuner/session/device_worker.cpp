@@ -73,8 +73,13 @@ Outcome DeviceWorker::judge(const Message& request) {
   } catch (const Error& error) {
     outcome = {std::string{status::crashed}, error.what(), {}};
   } catch (const WorkerLost& lost) {
-    const bool late = lost.cause == WorkerLost::Cause::timed_out;
-    outcome = {std::string{late ? status::timed_out : status::crashed}, lost.message, {}};
+    const bool late = lost.cause == WorkerLost::Cause::timed_out,
+               killed = lost.cause == WorkerLost::Cause::killed;
+    outcome = {std::string{killed ? machine_failed
+                           : late ? status::timed_out
+                                  : status::crashed},
+               lost.message,
+               {}};
   }
   open();
   return outcome;

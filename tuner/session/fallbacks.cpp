@@ -6,25 +6,32 @@
 namespace tb {
 namespace {
 
+enum class Ragged : std::uint8_t { passed, failed, admits_none };
+
 // Checks a kernel on ragged shapes, once for all the shapes that share it.
-bool serves_others(BatchRun& run, const Candidate& candidate) {
+Ragged check_ragged(BatchRun& run, const Candidate& candidate) {
   SharedDatabase& shared_database = run.context.shared_database;
   KernelRow row = shared_database.read([&](const Database& database) {
     return database.find<KernelRow>(candidate.kernel.id).value_or(candidate.kernel);
   });
-  if (row.ragged != ragged::unchecked) return row.ragged == ragged::passed;
+  if (row.ragged != ragged::unchecked) return row.ragged == ragged::passed ? Ragged::passed : Ragged::failed;
   const Outcome outcome = run.device.ask(RaggedRequest{candidate.code(shared_database)});
-  if (outcome.status.empty()) return false;
+  if (outcome.status.empty()) return Ragged::admits_none;
+  if (outcome.status == machine_failed) return Ragged::failed;
   row.ragged = outcome.status == status::ok ? ragged::passed : ragged::failed;
   row.message = outcome.message;
   shared_database.write([&](Database& database) {
     database.add(candidate.config_row);
     database.put(row);
   });
-  if (row.ragged == ragged::passed) return true;
+  if (row.ragged == ragged::passed) return Ragged::passed;
   run.context.console.note(fmt::format("warning: {} will serve only the shapes that it was tuned for: {}: {}",
                                        candidate.name(), outcome.status, first_error(outcome.message)));
-  return false;
+  return Ragged::failed;
+}
+
+bool serves_others(BatchRun& run, const Candidate& candidate) {
+  return check_ragged(run, candidate) == Ragged::passed;
 }
 
 bool keep_as_general(BatchRun& run, Candidate candidate) {
@@ -39,6 +46,17 @@ bool keep_as_general(BatchRun& run, Candidate candidate) {
 }
 
 }  // namespace
+
+void keep_plain(BatchRun& run) {
+  const Candidate& plain = run.batch.essentials.plain;
+  const bool is_sound = check_ragged(run, plain) != Ragged::failed;
+  run.context.shared_database.write([&](Database& database) {
+    store_fallback(database, plain, role::plain);
+    if (!is_sound)
+      database.erase<FallbackRow>(plain.model->row.id, plain.op->row.op, plain.kernel.options, role::plain,
+                                  plain.kernel.id);
+  });
+}
 
 void keep_fallbacks(BatchRun& run, const Candidate& winner) {
   const bool winner_is_general = serves_others(run, winner) && !run.batch.problem.bakes_shape(winner.config);

@@ -24,6 +24,10 @@ History::History(Context& context, const Task& task, const Problem& problem, con
     database.scan<TrialRow>([&](TrialRow& row) { by_config[row.config].push_back(std::move(row)); },
                             "WHERE device = ? AND op = ? AND shape = ?", task.model->row.id, definition.name,
                             task.key);
+    for (const TrialRow& row : context.unstored) {
+      if (row.device == task.model->row.id && row.op == definition.name && row.shape == task.key)
+        by_config[row.config].push_back(row);
+    }
     for (const auto& [id, rows] : by_config) configs[id] = database.get<ConfigRow>(id);
     if (kind == Of::own_kernels)
       winner = database.find<WinnerRow>(task.model->row.id, definition.name, task.key);
@@ -82,7 +86,8 @@ Standings History::standings() const {
       .winner = winner ? &*winner : nullptr, .winner_config = winner_config_id, .pinned = pinned};
   for (const Entry& entry : trials) standings.trials.push_back(&entry.row);
   const Entry* entry = winner ? find(winner_config_id) : nullptr;
-  standings.winner_is_current = entry != nullptr && winner->fingerprint == with_reference(entry->candidate);
+  standings.winner_is_current =
+      entry != nullptr && !winner->is_stale() && winner->fingerprint == with_reference(entry->candidate);
   return standings;
 }
 

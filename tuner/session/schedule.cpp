@@ -26,18 +26,23 @@ void Schedule::add(std::vector<Task> tasks) {
   std::ranges::stable_sort(tasks, {}, &Task::work_us);
   context_.shared_database.write([&](Database& database) {
     for (Task& each : tasks) {
+      // A recording has no names, and a shape given as words has no calls either.
+      if (const auto label = database.find<ShapeRow>(each.op->row.op, each.key); label && each.name.empty()) {
+        each.name = label->name;
+        if (each.calls == 1) each.calls = label->calls;
+      }
       Standing& standing = standings_.emplace_back(Standing{.task = std::move(each)});
       const Task& task = standing.task;
       database.put(ShapeRow{task.op->row.op, task.key, task.name, task.calls});
       const auto winner = database.find<WinnerRow>(task.model->row.id, task.op->row.op, task.key);
       if (!search_ids.contains(task.op)) search_ids[task.op] = search_id(*task.op, *task.model, settings);
-      standing.has_winner = winner && winner->us;
+      standing.has_winner = winner && winner->us && !winner->is_stale();
       standing.finished = stops_itself && winner && winner->searched == search_ids[task.op];
       count(standing, 1);
       if (standing.finished) continue;
       enqueue(standing, standing.has_winner ? *winner->us : 0);
       standing.plan.with_general =
-          task.contest.empty() &&
+          (task.contest.empty() || task.is_recheck) &&
           option_sets.emplace(task.op, options_key(task.definition(), task.shape.options)).second;
     }
   });
@@ -81,8 +86,12 @@ void Schedule::ran(Standing& standing, const Batch& batch, std::size_t device) {
   if (winner) precedents_.add(standing.task);
   const std::scoped_lock lock{mutex_};
   count(standing, -1);
-  standing.has_winner = winner && winner->us;
+  standing.has_winner = winner && winner->us && !winner->is_stale();
   standing.finished = batch.is_last && batch.candidates.empty();
+  if (standing.task.is_recheck && !standing.task.contest.empty()) {
+    standing.finished = winner && winner->at > 0 && !winner->is_stale();
+    standing.task.contest.clear();
+  }
   standing.trials = batch.history.trials.size();
   standing.plan.with_general = standing.plan.with_general && !standing.has_winner;
   standing.plan.default_config = batch.default_config;

@@ -27,6 +27,13 @@ class SharedDatabase {
     return body(std::as_const(database_));
   }
 
+  // For a body that makes its own transactions.
+  template <class Change>
+  void change(const Change& body) {
+    const std::scoped_lock lock{mutex_};
+    body(database_);
+  }
+
   template <class Write>
   void write(const Write& body) {
     const std::scoped_lock lock{mutex_};

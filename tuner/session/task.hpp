@@ -30,6 +30,7 @@ struct Task {
   double calls = 1;
   double work_us = 0;           // the least time that a launch could take
   std::vector<Config> contest;  // for a point inside a range: only its neighbours' winners are tried
+  bool is_recheck = false;      // of a stale winner, which is the contest; a search follows only if it fails
 
   [[nodiscard]] const Definition& definition() const { return *op->definition; }
   [[nodiscard]] Problem problem() const { return {definition(), model->info, shape}; }

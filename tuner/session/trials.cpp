@@ -35,14 +35,18 @@ void record_trial(BatchRun& run, const Candidate& candidate, const Outcome& outc
                      .at = timestamp()};
   const bool leads = !candidate.is_of_library() && stands_in(history.standings(), row);
   if (leads) history.set_winner(candidate, winner_row(run, candidate, {.us = row.us, .spread = row.spread}));
-  const bool unseats_winner =
-      !passed && overrules && history.winner && history.winner_config_id == row.config;
+  const bool unseats_winner = !passed && row.status != machine_failed && overrules && history.winner &&
+                              history.winner_config_id == row.config;
   if (unseats_winner) history.winner.reset();
   if (unseats_winner && run.batch.library_history) run.batch.library_history->winner.reset();
   run.context.shared_database.write([&](Database& database) {
     database.add(candidate.config_row);
     if (built) database.add(candidate.kernel);
-    database.add(row);
+    if (row.status == machine_failed) {
+      run.context.unstored.push_back(row);
+    } else {
+      database.add(row);
+    }
     if (leads) database.put(*history.winner);
     if (unseats_winner) database.erase<LibraryWinnerRow>(row.device, row.op, row.shape);
     if (unseats_winner && !candidate.is_of_library())

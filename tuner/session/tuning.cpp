@@ -6,6 +6,7 @@
 #include "tuner/session/batch_run.hpp"
 #include "tuner/session/ranges.hpp"
 #include "tuner/session/schedule.hpp"
+#include "tuner/session/stale.hpp"
 
 namespace tb {
 namespace {
@@ -139,6 +140,14 @@ std::set<std::string> libraries_for(const std::vector<Task>& tasks) {
   return names;
 }
 
+std::optional<std::string> self_check_warning(const Definition& definition) {
+  if (definition.variants.size() > (definition.prepare ? 2 : 1)) return std::nullopt;
+  return fmt::format(
+      "warning: {} has only the variant plain, so it is checked only against itself; add an independent one "
+      "to check what it computes",
+      definition.name);
+}
+
 void enrol(const Workload& workload, const Fleet& fleet, SharedDatabase& shared_database, Console& console) {
   shared_database.write([&](Database& database) {
     for (const DeviceModel& model : fleet.models) database.put(model.row);
@@ -161,6 +170,10 @@ void enrol(const Workload& workload, const Fleet& fleet, SharedDatabase& shared_
       }
     }
   });
+  for (const Operator& op : workload.operators()) {
+    shared_database.change([&](Database& database) { mark_stale_winners(database, op, fleet); });
+    if (const auto warning = self_check_warning(*op.definition)) console.note_once(*warning);
+  }
 }
 
 TuningOutcome tune(const Workload& workload, std::vector<Workload::Tasks> work, const Fleet& fleet,
@@ -186,9 +199,11 @@ TuningOutcome tune(const Workload& workload, std::vector<Workload::Tasks> work, 
           {&member, std::make_unique<DeviceWorker>(member, harness, stop, console, settings.timeout)});
     }
     team.schedule = std::make_unique<Schedule>(context, precedents, team.devices.size());
+    add_stale_shapes(work[index].tasks, workload, model, shared_database, console);
     team.schedule->add(std::move(work[index].tasks));
   }
   watch(context, teams);
+  shared_database.read([](const Database& file) { file.check_in_place(); });
 
   TuningOutcome outcome{.trials = context.trials, .failed_trials = context.failed_trials};
   for (const Team& team : teams) {

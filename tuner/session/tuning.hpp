@@ -28,8 +28,12 @@ TuningOutcome tune(const Workload& workload, std::vector<Workload::Tasks> work, 
 // The vendors' libraries that could compete for any of these.
 std::set<std::string> libraries_for(const std::vector<Task>& tasks);
 
+// For an operator whose only variant is its own reference.
+std::optional<std::string> self_check_warning(const Definition& definition);
+
 // Stores the run's operators and models of device. Winners of an operator with the same name and other
-// arguments could not be told from the new ones, so they are dropped, with a note.
+// arguments could not be told from the new ones, so they are dropped, with a note. Those of another reference
+// are marked stale.
 void enrol(const Workload& workload, const Fleet& fleet, SharedDatabase& shared_database, Console& console);
 
 }  // namespace tb

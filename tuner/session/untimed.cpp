@@ -2,7 +2,9 @@
 
 #include "db/schema.hpp"
 #include "spaces/support/error.hpp"
+#include "tuner/compile/signatures.hpp"
 #include "tuner/session/pretuned.hpp"
+#include "tuner/session/stale.hpp"
 #include "tuner/session/tuning.hpp"
 #include "tuner/session/untried.hpp"
 
@@ -37,8 +39,17 @@ void store(Pending& pending, SharedDatabase& shared_database, CompilePool& compi
   for (auto& list : pending.generals) {
     if (const Candidate* general = first_that_builds(list, compilers, console)) generals.push_back(general);
   }
+  const Essentials& essentials = pending.essentials;
+  std::vector<const Candidate*> shipped{winner, &essentials.plain, &essentials.reference};
+  if (essentials.prepare) shipped.push_back(&*essentials.prepare);
+  shipped.insert(shipped.end(), generals.begin(), generals.end());
+  for (const Candidate* each : shipped) {
+    if (const auto misfit = find_misfit(task.problem(), each->config, each->code(shared_database).object))
+      fail(ErrorKind::failure, "{}: {}: {}", task.label(), each->name(), *misfit);
+  }
   shared_database.write([&](Database& database) {
-    pending.essentials.store(database);
+    essentials.store(database);
+    store_fallback(database, essentials.plain, role::plain);
     for (const Candidate* general : generals) store_fallback(database, *general, role::general);
     winner->store(database);
     database.add(ShapeRow{task.op->row.op, task.key, task.name, task.calls});
@@ -53,13 +64,14 @@ void store(Pending& pending, SharedDatabase& shared_database, CompilePool& compi
 
 }  // namespace
 
-void compile_untimed(const Workload& workload, const std::vector<Task>& tasks, const Fleet& fleet,
+void compile_untimed(const Workload& workload, std::vector<Task> tasks, const Fleet& fleet,
                      Database& database, Stop& stop, Console& console) {
   SharedDatabase shared_database{database};
   const BansAndPins bans_and_pins{database.all<RuleRow>()};
   CompilePool compilers{fleet, shared_database, stop, compile_timeout({})};
   compilers.harness(fleet.models.front());  // one clear error if the compiler does not know the target
   enrol(workload, fleet, shared_database, console);
+  add_stale_shapes(tasks, workload, fleet.models.front(), shared_database, console);
 
   constexpr std::size_t most_tries = 4;
   constexpr std::size_t most_ahead = 256;

@@ -8,7 +8,7 @@
 namespace tb {
 
 // `fleet` has one model and no devices. Throws if a shape has no config that compiles.
-void compile_untimed(const Workload& workload, const std::vector<Task>& tasks, const Fleet& fleet,
+void compile_untimed(const Workload& workload, std::vector<Task> tasks, const Fleet& fleet,
                      Database& database, Stop& stop, Console& console);
 
 }  // namespace tb

@@ -27,10 +27,13 @@ class Overruler {
         rules_(rules),
         winner_(std::move(winner)),
         library_winner_(database.find<LibraryWinnerRow>(winner_.device, winner_.op, winner_.shape)) {
-    database.scan<TrialRow>([&](const TrialRow& trial) { latest_[trial.config] = trial; },
-                            "WHERE device = ? AND op = ? AND shape = ? ORDER BY at", winner_.device,
-                            winner_.op, winner_.shape);
     const KernelRow kernel = database.get<KernelRow>(winner_.kernel);
+    const auto keep_latest = [&](const TrialRow& trial) {
+      if (!latest_.insert_or_assign(trial.config, trial).second && trial.config == kernel.config)
+        measured_again_at_ = trial.at;
+    };
+    database.scan<TrialRow>(keep_latest, "WHERE device = ? AND op = ? AND shape = ? ORDER BY at",
+                            winner_.device, winner_.op, winner_.shape);
     DefinitionPtr& definition = definitions[kernel.definition];
     if (!definition)
       definition = parse_definition(database.get<DefinitionRow>(kernel.definition).json, database.name());
@@ -72,12 +75,13 @@ class Overruler {
     if (succession.is_removed) return;
     overruled.replaced += (library_config.empty() ? own_.winner_config : library_config) != before ? 1 : 0;
     if (!waits && library_config == library_.winner_config) return;
-    winner_.searched.clear();  // so that the next run looks at this shape again
+    if (!winner_.is_stale()) winner_.searched.clear();  // so that the next run looks at this shape again
     database_.put(winner_);
   }
 
  private:
   [[nodiscard]] WinnerRow row_for(const TrialRow& trial) const {
+    const bool is_stale = winner_.is_stale() || trial.at < measured_again_at_;
     return {.device = trial.device,
             .op = trial.op,
             .shape = trial.shape,
@@ -86,6 +90,7 @@ class Overruler {
             .us = trial.us,
             .spread = trial.spread,
             .driver = winner_.driver,
+            .searched = is_stale ? std::string{WinnerRow::stale} : "",
             .written_by = tunebook_version()};
   }
 
@@ -115,6 +120,7 @@ class Overruler {
   WinnerRow winner_;
   std::optional<LibraryWinnerRow> library_winner_;
   std::map<std::string, TrialRow> latest_;
+  std::int64_t measured_again_at_ = 0;  // the winner, after a change; earlier trials may be of the old source
   Standings own_, library_;
 };
 

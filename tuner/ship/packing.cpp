@@ -72,12 +72,9 @@ void refuse_clashing_operators(const Database& merged) {
 
 std::size_t trials_lost(const std::string& path, const Database& replacement) {
   std::size_t lost = 0;
-  try {
-    Database{path, Database::Access::read}.scan<TrialRow>([&](const TrialRow& row) {
-      if (!replacement.find<TrialRow>(row.device, row.op, row.shape, row.config, row.fingerprint)) ++lost;
-    });
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): what is no database has no trials
-  }
+  Database{path, Database::Access::read}.scan<TrialRow>([&](const TrialRow& row) {
+    if (!replacement.find<TrialRow>(row.device, row.op, row.shape, row.config, row.fingerprint)) ++lost;
+  });
   return lost;
 }
 
@@ -142,10 +139,10 @@ std::string merge(const std::vector<std::string>& paths) {
 
 void write_database(const std::string& path, const std::string& image, FileMode mode) {
   if (std::filesystem::exists(path + "-wal")) {
-    reject("{}: is being tuned, or its run was killed; finish that run, or write to another file", path);
+    reject("{}: is being tuned, or a killed run left {}-wal; finish that run, or write to another file", path,
+           path);
   }
-  const std::size_t lost =
-      std::filesystem::is_regular_file(path) ? trials_lost(path, Database{Database::Image{image}}) : 0;
+  const std::size_t lost = is_database(path) ? trials_lost(path, Database{Database::Image{image}}) : 0;
   if (lost > 0)
     reject("{}: replacing it would lose {} trials; give -o another file, or delete it first", path, lost);
   write_file(path, image, mode);

@@ -14,8 +14,8 @@ namespace tb {
 // leaves out the libraries' algorithms, so that the best of our own kernels wins each shape.
 std::string pack(const Database& database, bool self_contained = false);
 
-// The union, which does not depend on the order. Where two have a winner for one device and shape, a pinned
-// one goes first, then one that won a final round, then the faster.
+// The union, which does not depend on the order. Where two have a winner for one device and shape, one that
+// is not stale goes first, then a pinned one, then one that won a final round, then the faster.
 std::string merge(const std::vector<std::string>& paths);
 
 // Refuses to replace a file that a tuner has open or left unfinished, or that has trials which the image

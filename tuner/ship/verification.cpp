@@ -1,19 +1,27 @@
 #include "tuner/ship/verification.hpp"
 
 #include "db/keys.hpp"
+#include "tuner/compile/signatures.hpp"
 
 namespace tb {
 namespace {
 
 // Empty if the kernel cannot run this shape on this device.
+std::optional<Problem> problem_for(const Catalog& catalog, const KernelRow& kernel, const std::string& shape,
+                                   const DeviceInfo& device) {
+  const Definition& definition = catalog.definition(kernel.definition);
+  Problem problem{definition, device, make_shape(definition, parse_settings(shape), device.fp8())};
+  const Config config = catalog.config(kernel);
+  if (!problem.admits(config) || macros_key(problem.macros(config)) != kernel.macros) return std::nullopt;
+  return problem;
+}
+
 std::optional<CandidateCode> code_for(const Catalog& catalog, const std::string& kernel_id,
                                       const std::string& shape, const DeviceInfo& device) {
   const Contents& contents = catalog.contents();
   const KernelRow& kernel = contents.kernels.at(kernel_id);
+  if (!problem_for(catalog, kernel, shape, device)) return std::nullopt;
   const Definition& definition = catalog.definition(kernel.definition);
-  const Problem problem{definition, device, make_shape(definition, parse_settings(shape), device.fp8())};
-  const Config config = catalog.config(kernel);
-  if (!problem.admits(config) || macros_key(problem.macros(config)) != kernel.macros) return std::nullopt;
   const ConfigRow& row = contents.configs.at(kernel.config);
   return CandidateCode{definition.text,
                        row.variant,
@@ -35,6 +43,29 @@ std::optional<CandidateCode> fallback_for(const Catalog& catalog, const WinnerRo
 }
 
 }  // namespace
+
+void check_launch_steps(const Catalog& catalog, std::vector<Verdict>& verdicts) {
+  const Contents& contents = catalog.contents();
+  for (Verdict& verdict : verdicts) {
+    const WinnerRow& winner = *verdict.winner;
+    const DeviceInfo device = catalog.device(winner.device);
+    std::vector<const KernelRow*> kernels{&contents.kernels.at(winner.kernel)};
+    for (const FallbackRow& row : contents.fallbacks) {
+      if (row.device == winner.device && row.op == winner.op && row.options == kernels[0]->options)
+        kernels.push_back(&contents.kernels.at(row.kernel));
+    }
+    for (const KernelRow* kernel : kernels) {
+      const auto problem = problem_for(catalog, *kernel, winner.shape, device);
+      const auto misfit = problem ? find_misfit(*problem, catalog.config(*kernel),
+                                                contents.code.at(kernel->code).object.bytes)
+                                  : std::nullopt;
+      if (!misfit) continue;
+      verdict = {&winner, std::string{status::compile_error},
+                 fmt::format("{}: {}", contents.configs.at(kernel->config).variant, *misfit)};
+      break;
+    }
+  }
+}
 
 Verdict verify_winner(const Catalog& catalog, const WinnerRow& winner, const DeviceInfo& info,
                       DeviceWorker& device, bool must_repeat, bool time_again) {

@@ -15,6 +15,9 @@ struct Verdict {
 
 constexpr std::string_view skipped = "skipped";
 
+// Holds the launch steps of each winner, and of its fallbacks, to their code objects. It needs no device.
+void check_launch_steps(const Catalog& catalog, std::vector<Verdict>& verdicts);
+
 // The winner's code must run on the device.
 Verdict verify_winner(const Catalog& catalog, const WinnerRow& winner, const DeviceInfo& info,
                       DeviceWorker& device, bool must_repeat, bool time_again);

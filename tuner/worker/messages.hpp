@@ -82,8 +82,11 @@ struct StageRequest {
   std::vector<CandidateCode> prepare;  // one or none
 };
 
+// The status of a trial that says nothing of its config, as when memory ran out. It is never stored.
+constexpr std::string_view machine_failed = "machine_failed";
+
 struct Outcome {
-  std::string status;  // one of tb::status
+  std::string status;  // one of tb::status, or that
   std::string message;
   Measurement time;
 };

@@ -31,6 +31,7 @@ Outcome outcome_of(const Attempt& attempt) {
     return attempt();
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::device || error.kind() == ErrorKind::failure) throw;
+    if (error.kind() == ErrorKind::out_of_memory) return {std::string{machine_failed}, error.what(), {}};
     const bool mismatch = error.kind() == ErrorKind::bad_input;
     return {std::string{mismatch ? status::compile_error : status::over_limits}, error.what(), {}};
   }
