@@ -85,7 +85,7 @@ CREATE TABLE winners (
   default_us  REAL,              -- the config that is first choice without tuning
   driver      INTEGER NOT NULL,
   at          INTEGER NOT NULL,  -- later trials have yet to meet it; 0 if it never won a round
-  searched    TEXT NOT NULL,     -- a hash of the space, once the guided search has ended; or 'stale'
+  searched    TEXT NOT NULL,     -- a hash of the space, once the guided search has ended
   checksum    INTEGER NOT NULL,
   PRIMARY KEY (device, op, shape)
 ) WITHOUT ROWID;
