@@ -25,7 +25,8 @@ class VariantReader {
   std::pair<Variant, VariantRules> read(std::string_view name) {
     if (json_.is_object() && json_.find("library")) return read_library(name);
     json_.allow({"source", "include", "flags", "targets", "space", "params", "launch_only", "derived",
-                 "requirements", "require", "align", "cost", "workspace", "tensor_maps", "args", "launch"});
+                 "requirements", "require", "align", "coefficients", "cost", "workspace", "tensor_maps",
+                 "args", "launch"});
     if (const auto space = json_.find("space")) space->refuse("expected the path of a T1 file");
     variant_.name = name;
     variant_.source = json_.at("source").text();
@@ -43,7 +44,8 @@ class VariantReader {
       rules_.args.push_back({Reference::Kind::argument, i});
     rules_.args = read_arguments(json_);
     for (const JsonPlace& step : bounded_items(json_.at("launch"), 1, max_list_entries)) read_step(step);
-    read_cost();  // last, since nothing else may see its steps
+    read_coefficients();  // last, since nothing but the cost may see them or its steps
+    read_cost();
     return {std::move(variant_), std::move(rules_)};
   }
 
@@ -134,6 +136,34 @@ class VariantReader {
     rules_.require.insert(rules_.require.begin(),
                           {inner.parse(fmt::format("alignment >= {}", align), json_.place()),
                            fmt::format("every tensor's address must be a multiple of {} bytes", align)});
+  }
+
+  void read_coefficients() {
+    Scope on_target = expressions_.scope().without_names();
+    on_target.add_input("arch", Op::global, std::ranges::find(fact_names, "arch") - fact_names.begin(),
+                        {.is_word = true});
+    const auto number = [](const JsonPlace& json) {
+      if (!json.json().is_number()) json.refuse("expected a number");
+      return json.spelling();
+    };
+    const auto coefficients = named_members(json_, "coefficients");
+    std::map<std::string, std::size_t> values_for;
+    for (const JsonPlace& json : coefficients) {
+      std::string text;
+      for (const JsonPlace& value : json.is_object() ? json.members() : std::vector<JsonPlace>{}) {
+        if (value.key() == "default" || value.key() == "description") continue;
+        if (value.key().find_first_of("0123456789") == std::string::npos ||
+            value.key().find('\'') != std::string::npos)
+          value.refuse("expected \"default\", or a target such as gfx942");
+        text += fmt::format("{} if arch == '{}' else ", number(value), value.key());
+        if (++values_for[std::string{value.key()}] == coefficients.size())
+          variant_.fitted_targets.emplace_back(value.key());
+      }
+      text += number(json.is_object() ? json.at("default") : json);
+      expressions_.scope().add_derived(expressions_.new_name(json.key(), json),
+                                       on_target.parse(text, json.place(), Arithmetic::floating),
+                                       Arithmetic::floating);
+    }
   }
 
   void read_cost() {

@@ -25,6 +25,7 @@ void add_pin(Command& root);
 void add_baseline(Command& root);
 void add_run(Command& root);
 void add_pretuned(Command& root);
+void add_fit(Command& root);
 
 // --op, --shapes, --tp, --tokens, --for, and a shape given as words.
 struct ShapeFlags {

@@ -26,6 +26,7 @@ int main(int argc, char** argv) {
     add_baseline(root);
     add_run(root);
     add_pretuned(root);
+    add_fit(root);
   };
   return static_cast<int>(Command::main(argc, argv, describe));
 }

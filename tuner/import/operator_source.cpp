@@ -9,6 +9,7 @@
 #include "spaces/support/limits.hpp"
 #include "spaces/support/text.hpp"
 #include "tuner/files.hpp"
+#include "tuner/import/fitted_costs.hpp"
 #include "tuner/import/t1.hpp"
 
 namespace tb {
@@ -147,6 +148,7 @@ OperatorSource load_operator(const std::string& name_or_path) {
 
   Inliner inliner{built_in};
   inliner.inline_operator(json, path.parent_path());
+  add_fitted_costs(json);
   return {read_definition(json, path.string(), inliner.variant_files), path.parent_path(), built_in};
 }
 

@@ -41,10 +41,14 @@ std::vector<Config> first_configs(Context& context, Batch& batch,
   return first;
 }
 
-// The formulas were fitted on CPUs, and on the targets that have pre-tuned configs.
+// The default coefficients were fitted on CPUs, and on the targets that have pre-tuned configs.
 bool has_fitted_costs(const Problem& problem) {
-  return problem.device().backend == Backend::cpu ||
-         std::ranges::count(built_in_pretuned(), problem.device().target, &PretunedFile::target) != 0;
+  const DeviceInfo& device = problem.device();
+  const auto is_fitted = [&](const Variant& variant) {
+    return std::ranges::count(variant.fitted_targets, device.target) != 0;
+  };
+  return device.backend == Backend::cpu || std::ranges::any_of(problem.definition().variants, is_fitted) ||
+         std::ranges::count(built_in_pretuned(), device.target, &PretunedFile::target) != 0;
 }
 
 // A point inside a range only has to tell a few configs apart.
