@@ -79,7 +79,7 @@ class TableReader {
       MoeRow row;
       for (const auto& [name, at] : sizes) {
         // AITER writes -1 for a size that does not apply, and moe then says why it cannot run the row.
-        if (at) row.settings.emplace_back(name, cell(at) == "-1" ? -1 : size(at));
+        if (at) row.settings.emplace_back(name, parse_number(cell(at)) == Value{-1} ? -1 : size(at));
       }
       read_aiter_moe(row, place_,
                      [&](std::string_view name) { return std::string(cell(table_.column({name}))); });

@@ -26,7 +26,7 @@ def _maybe_rows(x: Tensor | None) -> Tensor | None:
 
 
 def _broadcast(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
-    return (a, b) if a.shape == b.shape else torch.broadcast_tensors(a, b)  # type: ignore[no-any-return]
+    return (a, b) if a.shape == b.shape else torch.broadcast_tensors(a, b)
 
 
 def _needs_gradient(*tensors: Tensor | None) -> bool:

@@ -104,7 +104,7 @@ TEST(ShapeTable, AitersExpertsAreShapesOfMoe) {
 }
 
 TEST(ShapeTable, AitersMinusOneIsAnUnsupportedRow) {
-  EXPECT_THAT(rows_in("token,model_dim,inter_dim,expert,topk\n4,256,128,8,2\n4,256,128,8,-1"),
+  EXPECT_THAT(rows_in("token,model_dim,inter_dim,expert,topk\n4,256,128,8,2\n4,256,128,8,-1.0"),
               ElementsAre(testing::StartsWith("tokens=4"), testing::StartsWith("!tokens=4")));
 }
 
