@@ -49,17 +49,19 @@ struct SharedTile {
 
 // One of a block's rings, whose barriers lie 128 bytes apart.
 template <int Stages>
-struct Queue : hopper::BarrierRing {
-  TB_DEVICE explicit Queue(int number) : BarrierRing(hopper::dynamic_shared() + number * 128, Stages) {
-    init(1, own_warps);
+struct Queue : hopper::BasicRing<hopper::CountingPosition<Stages>> {
+  using Ring = typename Queue::BasicRing;
+
+  TB_DEVICE explicit Queue(int number) : Ring(hopper::dynamic_shared() + number * 128) {
+    Ring::init(1, own_warps);
   }
 
   // Within a straight run of code the assembler moves a wait for wgmma up, above the arithmetic that it
   // should hide. Waiting again for a buffer that is full ends the run.
-  TB_DEVICE void end_straight_code() const { wait_until_full(); }
+  TB_DEVICE void end_straight_code() const { Ring::wait_until_full(); }
   TB_DEVICE void release() {
-    BarrierRing::release(stage());
-    advance();
+    Ring::release(Ring::stage());
+    Ring::advance();
   }
 };
 
