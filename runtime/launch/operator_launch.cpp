@@ -37,7 +37,9 @@ const ChosenPlan& BoundOperator::cached(Device& device, const Call& call, std::s
   *end++ = reinterpret_cast<std::uintptr_t>(&device);
   for (const std::int64_t dim : call.dims) *end++ = static_cast<std::uint64_t>(dim);
   for (const std::int64_t stride : call.strides) *end++ = static_cast<std::uint64_t>(stride);
-  for (std::size_t index = 0; index < arguments; ++index) {
+  std::uint64_t all_bits = 0;
+  for (const CallArgument& argument : call.arguments.first(arguments)) all_bits |= bits_of(argument);
+  for (std::size_t index = 0; all_bits % Layout::full_alignment != 0 && index < arguments; ++index) {
     const bool is_aligned = bits_of(call.arguments[index]) % Layout::full_alignment == 0;
     if (!is_aligned && (tensors_ >> index & 1) != 0) [[unlikely]]
       *end++ = index << 8 | alignment(call, index);

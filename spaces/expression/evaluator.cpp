@@ -144,7 +144,7 @@ Value Evaluator::exact_operation(const Node& node) {
       break;
   }
   if (a < 0 || b <= 0 || op == Op::power) return fraction_binary(op, left, right);
-  const bool shift = std::has_single_bit(static_cast<std::uint64_t>(b));
+  const bool shift = (b & (b - 1)) == 0;  // std::has_single_bit calls a library, on plain x86-64
   const std::int64_t quotient = shift ? a >> std::countr_zero(static_cast<std::uint64_t>(b)) : a / b;
   const std::int64_t rest = a - quotient * b;
   if (op == Op::modulo) return rest;

@@ -1,6 +1,7 @@
 #include "spaces/problem/problem.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <span>
 
@@ -58,14 +59,25 @@ bool overlaps(std::span<const std::int64_t> extents, std::span<const std::int64_
   return false;
 }
 
+// Making a word takes a lock, and a thread's device is nearly always the one before.
+std::array<Value, 3> words_of(const DeviceInfo& device) {
+  const std::array<std::string_view, 3> texts{name_of(device.backend), device.target, device.fp8()};
+  thread_local std::array<Value, 3> words{Value::word(""), Value::word(""), Value::word("")};
+  for (std::size_t i = 0; i < words.size(); ++i) {
+    if (words[i].text() != texts[i]) words[i] = Value::word(texts[i]);
+  }
+  return words;
+}
+
 }  // namespace
 
 std::vector<Value> globals_of(const Rules& rules, const DeviceInfo& device, const Shape& shape) {
   std::vector<Value> globals;
   globals.reserve(rules.least_align + 1);
-  globals.assign({Value::word(name_of(device.backend)), Value::word(device.target), Value::word(device.fp8()),
-                  device.sm, device.compute_units, device.wave_size, device.dies, device.shared_memory,
-                  device.cache_bytes, device.vector_bytes, device.bytes_per_us, device.flops_per_us});
+  const auto [backend, target, fp8] = words_of(device);
+  globals.assign({backend, target, fp8, device.sm, device.compute_units, device.wave_size, device.dies,
+                  device.shared_memory, device.cache_bytes, device.vector_bytes, device.bytes_per_us,
+                  device.flops_per_us});
   globals.insert(globals.end(), shape.options.begin(), shape.options.end());
   globals.insert(globals.end(), shape.dims.begin(), shape.dims.end());
   globals.resize(rules.first_align, 0);

@@ -44,7 +44,7 @@ TB_API const char* tb_last_error(void);
 /* "1.2.3" */
 TB_API const char* tb_version(void);
 
-/* ---- Databases ---------------------------------------------------------------------------------------- */
+/* ---- Databases ---- */
 
 typedef struct tb_book tb_book;
 
@@ -69,7 +69,7 @@ typedef enum tb_backend {
 /* What TB_BACKEND_AUTO stands for. */
 TB_API tb_status tb_default_backend(const tb_book* book, tb_backend* backend);
 
-/* ---- Operators ---------------------------------------------------------------------------------------- */
+/* ---- Operators ---- */
 
 typedef struct tb_op tb_op;
 
@@ -144,8 +144,7 @@ TB_API tb_status tb_workspace_size(const tb_op* op, const tb_call* call, size_t*
 TB_API tb_status tb_prepare(const tb_op* op, const int64_t* dims, size_t dim_count, size_t shape_count,
                             size_t* largest_workspace);
 
-/* ---- Plans: a choice that the caller holds --------------------------------------------------------------
- */
+/* ---- Plans: a choice that the caller holds ---- */
 
 typedef struct tb_plan tb_plan;
 
@@ -177,7 +176,7 @@ TB_API tb_status tb_plan_describe(const tb_plan* plan, tb_plan_info* info);
 TB_API tb_status tb_plan_launch(const tb_plan* plan, const tb_call* call);
 TB_API void tb_plan_destroy(tb_plan* plan);
 
-/* ---- Collectives, for 2 to 8 ranks on one machine; see docs/collectives.md --------------------------- */
+/* ---- Collectives, for 2 to 8 ranks on one machine; see docs/collectives.md ---- */
 
 /* One rank, on the device that is current when it is made. One thread and one stream at a time. */
 typedef struct tb_comm tb_comm;
@@ -198,8 +197,7 @@ typedef struct tb_comm_spec {
 TB_API tb_status tb_comm_create(tb_book* book, const tb_comm_spec* spec, tb_comm** comm);
 /* Writes TB_TICKET_BYTES, which the application carries to every rank. */
 TB_API tb_status tb_comm_ticket(const tb_comm* comm, void* ticket);
-/* Takes all tickets, end to end in the order of the ranks. Fails if the ranks have chosen different kernels.
- */
+/* Takes all tickets, end to end in the order of the ranks. Fails if they have chosen different kernels. */
 TB_API tb_status tb_comm_connect(tb_comm* comm, const void* tickets, size_t bytes);
 /* `op` is "all_reduce", "all_gather" (y has ranks * n elements) or "reduce_scatter" (x has). Every rank makes
  * the same calls in the same order. Safe inside graph capture. */
@@ -211,8 +209,7 @@ TB_API tb_status tb_comm_check(const tb_comm* comm, void* stream);
 /* Only after every rank's last call has finished. */
 TB_API void tb_comm_destroy(tb_comm* comm);
 
-/* ---- Memory, for programs that have no GPU SDK. The back end must not be TB_BACKEND_AUTO ----------------
- */
+/* ---- Memory, for programs that have no GPU SDK. The back end must not be TB_BACKEND_AUTO ---- */
 
 TB_API tb_status tb_allocate(tb_backend backend, size_t bytes, void** address);
 TB_API void tb_free(tb_backend backend, void* address);
@@ -220,7 +217,7 @@ TB_API void tb_free(tb_backend backend, void* address);
 TB_API tb_status tb_copy_to_device(tb_backend backend, void* to, const void* from, size_t bytes);
 TB_API tb_status tb_copy_to_host(tb_backend backend, void* to, const void* from, size_t bytes);
 
-/* ---- Weights ------------------------------------------------------------------------------------------ */
+/* ---- Weights ---- */
 
 /* Packs n rows of k weights, each from -8 to 7, into the n * k / 2 bytes of gemm's "pairs32" layout for
  * b_dtype=i4 (docs/gemm.md). Both are host memory, and k is a multiple of 32. */
