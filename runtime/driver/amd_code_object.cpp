@@ -55,6 +55,7 @@ AmdKernel read_kernel(const nlohmann::json& entry) {
   for (const auto& argument : entry.value(".args", nlohmann::json::array())) {
     if (argument.at(".value_kind").get<std::string>().starts_with("hidden_")) continue;
     kernel.argument_bytes.push_back(argument.at(".size"));
+    kernel.argument_offsets.push_back(argument.value(".offset", 0U));
   }
   return kernel;
 }

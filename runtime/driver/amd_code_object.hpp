@@ -18,6 +18,7 @@ struct AmdKernel {
   std::int64_t spilled_registers = 0;
   std::int64_t max_threads = 0;
   std::vector<std::uint32_t> argument_bytes;  // without the hidden ones
+  std::vector<std::uint32_t> argument_offsets;
 };
 
 struct AmdCodeObject {

@@ -25,7 +25,8 @@ struct Function {
   const void* handle = nullptr;
   std::int64_t max_threads = 0;
   std::int64_t max_dynamic_shared = 0;
-  std::vector<std::uint32_t> argument_bytes;  // empty where the driver cannot tell
+  std::vector<std::uint32_t> argument_bytes;    // empty where the driver cannot tell
+  std::vector<std::uint32_t> argument_offsets;  // likewise, and on the CPU
 };
 
 // A loaded code object. Its functions live as long as it does.

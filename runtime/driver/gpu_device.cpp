@@ -38,6 +38,7 @@ class GpuModule final : public Module {
     if (api_.backend == Backend::cuda) finish_cuda_function(handle, function);
     if (const auto amd = amd_kernels_.find(name); amd != amd_kernels_.end()) {
       function.argument_bytes = amd->second.argument_bytes;
+      function.argument_offsets = amd->second.argument_offsets;
       function.max_threads = amd->second.max_threads;  // HIP would launch past a kernel's bounds
     }
     return function;
@@ -58,6 +59,7 @@ class GpuModule final : public Module {
            api_.cuda_parameter_info(handle, function.argument_bytes.size(), &offset, &bytes) ==
                gpu::success) {
       function.argument_bytes.push_back(static_cast<std::uint32_t>(bytes));
+      function.argument_offsets.push_back(static_cast<std::uint32_t>(offset));
     }
   }
 

@@ -1,6 +1,8 @@
 #include "runtime/launch/plan.hpp"
 
+#include <algorithm>
 #include <bit>
+#include <cstring>
 
 #include "spaces/support/error.hpp"
 
@@ -35,10 +37,41 @@ std::uint64_t value_of(const KernelArgument& argument, std::span<const CallArgum
   }
 }
 
+void check_packing(const std::string& name, const Function& function, const Step& step) {
+  const std::size_t size = function.argument_offsets.empty()
+                               ? 0
+                               : function.argument_offsets.back() + function.argument_bytes.back();
+  if (size == 0 || size > max_packed_bytes)
+    reject(
+        "arguments at offsets need a GPU's kernel that declares 1 to {} bytes of parameters, and {} is none",
+        max_packed_bytes, name);
+  for (std::size_t index = 0; index < step.args.size(); ++index) {
+    const std::size_t start = step.offsets[index];
+    const std::size_t end = start + step.args[index].bytes;
+    if (end > size)
+      reject("the argument at {} ends past the {} bytes that kernel {} takes", start, size, name);
+    if (std::ranges::count_if(step.offsets,
+                              [&](std::size_t other) { return other >= start && other < end; }) > 1)
+      reject("the argument at {} of kernel {} has {} bytes, and overlaps another", start, name, end - start);
+  }
+}
+
+[[gnu::noinline]] void launch_packed(Device& device, const Function& function, const Step& step,
+                                     std::span<void* const> values, Stream stream) {
+  alignas(64) std::array<std::byte, max_packed_bytes> packed{};
+  for (std::size_t index = 0; index < step.args.size(); ++index)
+    std::memcpy(&packed[step.offsets[index]], values[index], step.args[index].bytes);
+  std::array<void*, max_packed_bytes> parameters;
+  std::ranges::transform(function.argument_offsets, parameters.begin(),
+                         [&](std::uint32_t offset) { return &packed[offset]; });
+  device.launch(function, step, parameters.data(), stream);
+}
+
 }  // namespace
 
 void check_signature(const std::string& name, std::span<const std::uint32_t> parameter_bytes,
                      const Step& step) {
+  if (!step.offsets.empty()) return;  // they need not be its parameters, one for one
   if (parameter_bytes.size() != step.args.size()) {
     reject("kernel {} has {} parameters, and the definition passes {} arguments", name,
            parameter_bytes.size(), step.args.size());
@@ -65,6 +98,8 @@ Plan::Plan(std::shared_ptr<const Program> program, Launch launch)
     check_geometry(program_->device.info(), step);
     check_resources(program_->names[step.kernel], program_->functions[step.kernel], step);
     const auto& parameter_bytes = program_->functions[step.kernel].argument_bytes;
+    if (!step.offsets.empty())
+      check_packing(program_->names[step.kernel], program_->functions[step.kernel], step);
     if (!parameter_bytes.empty()) check_signature(program_->names[step.kernel], parameter_bytes, step);
   }
 }
@@ -94,7 +129,11 @@ void Plan::launch(std::span<const CallArgument> arguments, void* workspace, Stre
       const bool is_map = argument.source == KernelArgument::Source::tensor_map;
       pointers[index] = is_map ? static_cast<void*>(&maps[argument.value]) : &values[index];
     }
-    device.launch(program_->functions[step.kernel], step, pointers.data(), stream);
+    if (step.offsets.empty()) [[likely]] {
+      device.launch(program_->functions[step.kernel], step, pointers.data(), stream);
+    } else {
+      launch_packed(device, program_->functions[step.kernel], step, pointers, stream);
+    }
   }
 }
 

@@ -23,4 +23,25 @@ std::string describe(const Definition& definition, const Config& config) {
   return text;
 }
 
+std::string fill_placeholders(std::string text,
+                              const std::vector<std::pair<std::string, std::string>>& values) {
+  for (const auto& [name, value] : values) {
+    const std::string placeholder = '{' + name + '}';
+    for (auto at = text.find(placeholder); at != std::string::npos;
+         at = text.find(placeholder, at + value.size()))
+      text.replace(at, placeholder.size(), value);
+  }
+  return text;
+}
+
+std::vector<std::string> kernel_names(const Definition& definition, const Config& config) {
+  const Variant& variant = definition.variants[config.variant];
+  std::vector<std::string> names = variant.kernels;
+  for (std::size_t i = 0; i < variant.params.size() && !variant.object.empty(); ++i) {
+    for (std::string& name : names)
+      name = fill_placeholders(name, {{variant.params[i].name, config.params[i].to_string()}});
+  }
+  return names;
+}
+
 }  // namespace tb

@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "spaces/definition/definition.hpp"
@@ -30,6 +31,13 @@ std::string config_id(const Definition& definition, const Config& config);
 
 // "unrolled BLOCK=64 UNROLL=2"
 std::string describe(const Definition& definition, const Config& config);
+
+// Replaces each {NAME} that `values` has.
+std::string fill_placeholders(std::string text,
+                              const std::vector<std::pair<std::string, std::string>>& values);
+
+// The functions that its steps launch, by their names in its code.
+std::vector<std::string> kernel_names(const Definition& definition, const Config& config);
 
 // The inverse of params_json. Empty if the definition has no such variant, parameter or value (any more).
 std::optional<Config> find_config(const Definition& definition, std::string_view variant,

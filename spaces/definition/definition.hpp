@@ -58,6 +58,8 @@ struct Variant {
   // In place of a source: the vendor's library whose algorithms are the configs. Only it knows the values of
   // the two parameters, ALGORITHM and WORKSPACE, so the variant's own space is empty.
   std::string library;
+  std::string
+      object;  // in place of a source: prebuilt code. In it and in `kernels`, {NAME} is a parameter's value
   std::vector<std::string> fitted_targets;  // for which every coefficient of its cost has a value of its own
 
   [[nodiscard]] bool is_library() const { return !library.empty(); }

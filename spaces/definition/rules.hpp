@@ -78,6 +78,7 @@ struct StepRules {
   std::vector<Expression> grid, block, cluster;
   MaybeExpression shared, overlap, when;
   std::vector<Reference> args;
+  std::vector<std::uint32_t> offsets;  // of each of `args`, if they are packed
 };
 
 struct MacroRules {

@@ -1,5 +1,8 @@
 #include <algorithm>
+#include <map>
+#include <utility>
 
+#include "spaces/definition/config.hpp"
 #include "spaces/definition/definition_reader.hpp"
 #include "spaces/problem/launch.hpp"
 #include "spaces/support/error.hpp"
@@ -24,16 +27,17 @@ class VariantReader {
 
   std::pair<Variant, VariantRules> read(std::string_view name) {
     if (json_.is_object() && json_.find("library")) return read_library(name);
-    json_.allow({"source", "include", "flags", "targets", "space", "params", "launch_only", "derived",
-                 "requirements", "require", "align", "coefficients", "cost", "workspace", "tensor_maps",
-                 "args", "launch"});
+    json_.allow({"source", "object", "include", "flags", "targets", "space", "params", "launch_only",
+                 "derived", "requirements", "require", "align", "coefficients", "cost", "workspace",
+                 "tensor_maps", "args", "launch"});
     if (const auto space = json_.find("space")) space->refuse("expected the path of a T1 file");
     variant_.name = name;
-    variant_.source = json_.at("source").text();
+    if (!json_.find("object")) variant_.source = json_.at("source").text();
     variant_.include = texts_of(json_.items("include"));
     read_flags();
     read_targets();
     read_params();
+    read_object();
     std::ranges::move(expressions_.read_derived(json_), std::back_inserter(rules_.macros));
     check_macros();
     rules_.require = expressions_.read_requirements(json_);
@@ -68,6 +72,28 @@ class VariantReader {
     rules_.macros.push_back({"ALGORITHM", own.parse("ALGORITHM", json_.place())});
     rules_.workspace.push_back({"workspace", own.parse("WORKSPACE", json_.place())});
     return {std::move(variant_), std::move(rules_)};
+  }
+
+  void read_object() {
+    const auto object = json_.find("object");
+    if (!object) return;
+    for (const std::string_view key : {"source", "include", "flags"}) {
+      if (json_.find(key))
+        json_.refuse(fmt::format("has both \"object\" and {}; prebuilt code is not compiled", quote(key)));
+    }
+    if (rules_.targets.empty()) json_.refuse(R"(needs "targets", to say what its "object" was built for)");
+    variant_.object = read_pattern(*object);
+  }
+
+  // Text in which {NAME} stands for a parameter that chooses the code.
+  [[nodiscard]] const std::string& read_pattern(const JsonPlace& json) const {
+    std::vector<std::pair<std::string, std::string>> blanks;
+    for (const Param& param : variant_.params) {
+      if (find_named(rules_.macros, param.name)) blanks.emplace_back(param.name, "");
+    }
+    if (json.text().empty() || fill_placeholders(json.text(), blanks).find('{') != std::string::npos)
+      json.refuse("expected a name, in which each {NAME} is a parameter that is not launch_only");
+    return json.text();
   }
 
   void read_flags() {
@@ -232,7 +258,8 @@ class VariantReader {
 
   void read_step(const JsonPlace& json) {
     json.allow({"kernel", "grid", "block", "shared", "cluster", "overlap", "when", "args"});
-    const std::string& kernel = read_identifier(json.at("kernel"));
+    const std::string& kernel =
+        variant_.object.empty() ? read_identifier(json.at("kernel")) : read_pattern(json.at("kernel"));
     auto& kernels = variant_.kernels;
     StepRules step{static_cast<std::size_t>(std::ranges::find(kernels, kernel) - kernels.begin())};
     if (step.kernel == kernels.size()) kernels.push_back(kernel);
@@ -242,11 +269,27 @@ class VariantReader {
     step.shared = expressions_.read(json, "shared");
     step.overlap = expressions_.read(json, "overlap");
     step.when = expressions_.read(json, "when");
-    step.args = read_arguments(json);
+    if (const auto args = json.find("args"); args && args->is_object()) {
+      read_packed_arguments(json, step);
+    } else {
+      step.args = read_arguments(json);
+    }
     if (step.args.size() > max_kernel_arguments) {
       json.refuse(fmt::format("more than the limit of {} arguments", max_kernel_arguments));
     }
     rules_.steps.push_back(std::move(step));
+  }
+
+  void read_packed_arguments(const JsonPlace& json, StepRules& step) {
+    if (variant_.object.empty()) json.at("args").refuse("expected a list; only prebuilt code takes offsets");
+    for (const JsonPlace& arg : named_members(json, "args")) {
+      const auto offset = parse_number(arg.key());
+      if (!offset || !offset->is_integer() || offset->integer() < 0 ||
+          std::cmp_greater_equal(offset->integer(), max_packed_bytes))
+        arg.refuse(fmt::format("expected an offset in bytes, below {}", max_packed_bytes));
+      step.offsets.push_back(static_cast<std::uint32_t>(offset->integer()));
+      step.args.push_back(read_argument(arg));
+    }
   }
 
   // Of the variant, where "..." stands for the operator's, or of a step, where it stands for the variant's.

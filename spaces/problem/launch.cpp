@@ -117,6 +117,7 @@ class LaunchBuilder {
     fill(step.cluster, rules.cluster, 1);
     step.shared_bytes = amount(rules.shared);
     step.overlap = holds(rules.overlap, false);
+    step.offsets = rules.offsets;
     step.args.reserve(rules.args.size());
     for (const Reference& reference : rules.args) step.args.push_back(resolve(reference));
     launch_.steps.push_back(std::move(step));
@@ -147,6 +148,7 @@ std::string to_string(const Launch& launch) {
                         spell("grid", step.grid), spell("block", step.block), spell("cluster", step.cluster),
                         step.shared_bytes, step.overlap);
     for (const KernelArgument& argument : step.args) text += spell(argument);
+    if (!step.offsets.empty()) text += spell(" at", step.offsets);
   }
   return text;
 }

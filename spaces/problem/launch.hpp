@@ -47,6 +47,8 @@ struct Step {
   std::uint32_t shared_bytes = 0;
   bool overlap = false;
   std::vector<KernelArgument> args;
+  // If not empty, where each argument lies among the bytes of the kernel's parameters. The rest are zeros.
+  std::vector<std::uint32_t> offsets;
 };
 
 struct ByteRange {
@@ -57,6 +59,7 @@ struct ByteRange {
 // A step has at most this many arguments and a variant this many maps, so a launch needs no allocation.
 constexpr std::size_t max_kernel_arguments = 64;
 constexpr std::size_t max_tensor_maps = 8;
+constexpr std::size_t max_packed_bytes = 4096;
 
 struct Launch {
   std::vector<Step> steps;  // without those that are skipped

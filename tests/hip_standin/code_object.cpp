@@ -26,8 +26,12 @@ std::string metadata_note(const Target& target, const Module& module) {
                           {"amdhsa.kernels", nlohmann::json::array()}};
   for (const auto& [name, kernel] : module.kernels) {
     auto arguments = nlohmann::json::array();
-    for (int i = 0; i < kernel->argument_count; ++i) {
-      arguments.push_back({{".size", kernel->argument_bytes[i]}, {".value_kind", "by_value"}});
+    for (int i = 0, offset = 0; i < kernel->argument_count; ++i) {
+      const auto bytes = static_cast<int>(kernel->argument_bytes[i]);
+      const int alignment = std::min(bytes & -bytes, 8);
+      offset = (offset + alignment - 1) / alignment * alignment;
+      arguments.push_back({{".offset", offset}, {".size", bytes}, {".value_kind", "by_value"}});
+      offset += bytes;
     }
     metadata["amdhsa.kernels"].push_back({{".name", name},
                                           {".args", arguments},

@@ -56,7 +56,8 @@ class Validator {
   }
 
   bool check_members(const Json& schema, const Json& value) {
-    const bool is_whole = schema.contains("else") && !value.contains("extends") && !value.contains("library");
+    const bool is_whole = schema.contains("else") && !value.contains("extends") &&
+                          !value.contains("library") && !value.contains("object");
     for (const std::string key : (is_whole ? schema["else"] : schema).value("required", Json::array())) {
       if (!value.contains(key)) return false;
     }
@@ -84,7 +85,7 @@ void for_each_place(const Json& json, const Json::json_pointer& at,
 TEST(Schema, AcceptsWhatTheReaderAcceptsAndDeclaresNothingElse) {
   Validator schema;
   EXPECT_TRUE(schema.accepts(Json::parse(every_key().text)));
-  EXPECT_THAT(schema.unseen_keys(), ElementsAre("coefficients", "description", "extends", "library",
+  EXPECT_THAT(schema.unseen_keys(), ElementsAre("coefficients", "description", "extends", "library", "object",
                                                 "space"));  // other files have their own tests
   for (const std::string& name : built_in_operators()) {
     EXPECT_TRUE(schema.accepts(Json::parse(load_operator(name).definition->text))) << name;

@@ -108,7 +108,7 @@ void print_choice(const Problem& problem, const std::optional<Choice>& choice, b
                format_figure(result.vendor_us));
   for (const Step& step : choice->launch.steps) {
     fmt::print("  launch: {}, grid {}, block {}, {} bytes of dynamic shared memory\n",
-               choice->kernel->definition->variants[choice->kernel->config.variant].kernels[step.kernel],
+               kernel_names(*choice->kernel->definition, choice->kernel->config)[step.kernel],
                fmt::join(step.grid, "x"), fmt::join(step.block, "x"), step.shared_bytes);
   }
   fmt::print("  workspace: {} bytes\n", workspace);

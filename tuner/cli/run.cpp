@@ -117,10 +117,13 @@ class Runner {
     if (variant.is_library())
       return library_plan(device_, problem_, variant, config,
                           vendor_library(variant.library, device_).version(), problem_.launch(config));
-    Unit unit =
-        std::get<Unit>(task_.op->sources[config.variant]->code(device_.info(), problem_.macros(config)));
-    if (debug) unit.flags.emplace_back(unit.backend == Backend::cuda ? "-lineinfo" : "-g");
-    return {std::make_shared<Program>(device_, compile(std::move(unit)), variant.kernels),
+    auto code = task_.op->sources[config.variant]->code(device_.info(), problem_.macros(config));
+    if (Unit* unit = std::get_if<Unit>(&code)) {
+      if (debug) unit->flags.emplace_back(unit->backend == Backend::cuda ? "-lineinfo" : "-g");
+      code = compile(std::move(*unit));
+    }
+    return {std::make_shared<Program>(device_, std::get<std::string>(code),
+                                      kernel_names(task_.definition(), config)),
             problem_.launch(config)};
   }
 

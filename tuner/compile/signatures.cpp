@@ -144,13 +144,14 @@ std::optional<std::string> find_misfit(const Problem& problem, const Config& con
     const Signatures kernels = signatures_in(object, problem.device().backend);
     std::vector<std::string> names;
     for (const auto& [name, sizes] : kernels) names.push_back(name);
-    for (const std::string& name : variant.kernels) {
+    const std::vector<std::string> wanted = kernel_names(problem.definition(), config);
+    for (const std::string& name : wanted) {
       if (kernels.contains(name)) continue;
       reject(R"(its code object has no kernel {}, only {}; a kernel must be extern "C" __global__)",
              quote(name), names.empty() ? "other code" : join_words(names));
     }
     for (const Step& step : problem.launch(config).steps)
-      check_signature(variant.kernels[step.kernel], kernels.at(variant.kernels[step.kernel]), step);
+      check_signature(wanted[step.kernel], kernels.at(wanted[step.kernel]), step);
   } catch (const Error& error) {
     return error.what();
   }

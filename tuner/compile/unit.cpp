@@ -62,9 +62,16 @@ Source::Source(const OperatorSource& origin, const Variant& variant)
     : definition_(origin.definition), variant_(variant) {
   std::vector<File> folders;
   folders.reserve(variant.include.size() + 1);
-  for (const auto& folder : variant.include) folders.push_back({origin.folder / folder, origin.built_in, {}});
+  const auto locate = [&](const std::string& path) -> File {
+    if (path.starts_with(built_in_prefix)) return {path.substr(built_in_prefix.size()), true, {}};
+    return {(origin.folder / path).lexically_normal(), origin.built_in, {}};
+  };
+  for (const auto& folder : variant.include) folders.push_back(locate(folder));
   folders.push_back({"kernels", true, {}});
-  add({(origin.folder / variant.source).lexically_normal(), origin.built_in, {}}, folders);
+  const File main = locate(variant.source);
+  if (main.built_in && !find_embedded(main.path))
+    reject("{}: is not among the built-in files", main.path.string());
+  add(main, folders);
   for (const File& file : files_) hash_ = hash_id({hash_, file.text});
   for (const auto& kernel : variant.kernels) hash_ = hash_id({hash_, kernel});
 }

@@ -30,11 +30,12 @@ class VariantCode {
   // Changes whenever the code would. `maker` is the version of the compiler or the library.
   [[nodiscard]] virtual std::string code_id(const DeviceInfo& device, const Macros& macros,
                                             std::string_view maker) const = 0;
-  // What to compile, or the bytes to store as they are.
+  // What to compile, or the bytes to store as they are. Rejects a candidate that has neither.
   [[nodiscard]] virtual std::variant<Unit, std::string> code(const DeviceInfo& device,
                                                              const Macros& macros) const = 0;
-  // The vendor's library that makes its code; empty if the device's compiler does.
+  // The vendor's library that makes its code, if one does.
   [[nodiscard]] virtual std::string library() const { return {}; }
+  [[nodiscard]] virtual bool is_prebuilt() const { return false; }
 };
 
 std::unique_ptr<const VariantCode> variant_code(const OperatorSource& origin, const Variant& variant);

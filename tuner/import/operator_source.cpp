@@ -32,9 +32,11 @@ Json read_json(const fs::path& path, bool built_in) {
 void rebase_paths(Json& variant, const fs::path& folder) {
   if (!variant.is_object() || folder.empty()) return;
   const auto rebase = [&](Json& path) {
-    if (path.is_string()) path = (folder / path.get<std::string>()).lexically_normal().string();
+    if (path.is_string() && !path.get<std::string>().starts_with(built_in_prefix))
+      path = (folder / path.get<std::string>()).lexically_normal().string();
   };
   if (variant.contains("source")) rebase(variant["source"]);
+  if (variant.contains("object")) rebase(variant["object"]);
   if (variant.contains("include")) std::ranges::for_each(variant["include"], rebase);
 }
 
@@ -63,6 +65,23 @@ void for_each_variant(Json& definition, const Visit& visit) {
   if (definition.contains("prepare")) visit("prepare", definition["prepare"]);
 }
 
+// An object in place of the list of a base's arguments changes those that it names.
+void change_arguments(Json& base, Json& patch) {
+  if (!patch.contains("args") || !patch["args"].is_object() || !base.contains("args") ||
+      !base["args"].is_array())
+    return;
+  for (const auto& change : patch["args"].items()) {
+    const auto is_named = [&](const Json& argument) {
+      return argument.contains("name") && argument["name"] == change.key();
+    };
+    const auto argument = std::find_if(base["args"].begin(), base["args"].end(), is_named);
+    if (argument == base["args"].end())
+      reject("\"args\" changes {}, which is no argument of what it extends", quote(change.key()));
+    argument->merge_patch(change.value());
+  }
+  patch.erase("args");
+}
+
 // Replaces every name of another file with that file's content. Paths stay relative to `folder`.
 struct Inliner {
   static constexpr int most_bases = 256;  // which also ends a cycle
@@ -76,12 +95,29 @@ struct Inliner {
       inline_variant(variant, folder);
     });
     lay_over_bases(json, folder, [&](const fs::path& relative) {
+      if (std::error_code error;
+          !built_in && is_identifier(relative.string()) && !fs::is_regular_file(folder / relative, error))
+        return read_built_in(relative);
       Json base = read_json(folder / relative, built_in);
       inline_operator(base, folder / relative.parent_path());
       for_each_variant(
           base, [&](const std::string&, Json& variant) { rebase_paths(variant, relative.parent_path()); });
       return base;
     });
+  }
+
+  static Json read_built_in(const std::string& name) {
+    const fs::path path = built_in_path(name);
+    if (!find_embedded(path)) reject("\"extends\": {}", unknown_name("operator", name, built_in_operators()));
+    Json json = read_json(path, true);
+    Inliner{true}.inline_operator(json, path.parent_path());
+    for_each_variant(json, [&](const std::string&, Json& variant) {
+      rebase_paths(variant, path.parent_path());
+      const auto mark = [](Json& file) { file = std::string{built_in_prefix} + file.get<std::string>(); };
+      if (variant.contains("source")) mark(variant["source"]);
+      if (variant.contains("include")) std::ranges::for_each(variant["include"], mark);
+    });
+    return json;
   }
 
   void inline_variant(Json& variant, const fs::path& folder) {
@@ -111,6 +147,7 @@ struct Inliner {
       merged.merge_patch(read(path.get<std::string>()));
     }
     json.erase("extends");
+    change_arguments(merged, json);
     merged.merge_patch(json);
     json = std::move(merged);
   }

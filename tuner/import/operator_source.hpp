@@ -9,6 +9,9 @@
 
 namespace tb {
 
+// Opens the paths that a user's definition has taken over from a built-in one, which name embedded files.
+constexpr std::string_view built_in_prefix = "built-in:";
+
 struct OperatorSource {
   DefinitionPtr definition;
   std::filesystem::path folder;  // what Variant::source and Variant::include are relative to

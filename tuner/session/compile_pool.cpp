@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "spaces/support/error.hpp"
+#include "tuner/compile/amd.hpp"
 
 namespace tb {
 namespace {
@@ -80,12 +81,18 @@ void CompilePool::serve(const Fleet::Builder& builder) {
 
 Build CompilePool::build(const Host& host, Worker& worker, const Job& job) {
   const DeviceModel& model = *job.model;
-  const auto code = job.source->code(model.info, job.macros);
+  std::variant<Unit, std::string> code;
   Compiled compiled;
   try {
-    const Unit* unit = std::get_if<Unit>(&code);
-    compiled = unit == nullptr ? Compiled{.object = std::get<std::string>(code)}
-                               : again_if_killed([&] { return worker.ask(CompileRequest{*unit}, timeout_); });
+    code = job.source->code(model.info, job.macros);
+    if (auto* bytes = std::get_if<std::string>(&code)) compiled.object = std::move(*bytes);
+    if (job.source->is_prebuilt() && model.info.backend == Backend::hip) describe_amd_result(compiled);
+  } catch (const Error& error) {
+    return {status::compile_error, error.what()};
+  }
+  try {
+    if (const Unit* unit = std::get_if<Unit>(&code))
+      compiled = again_if_killed([&] { return worker.ask(CompileRequest{*unit}, timeout_); });
   } catch (const WorkerLost& lost) {
     // A machine that has gone silent is no fault of the source's.
     if (survey(host, model.info.backend, stop_, false).compiler.empty()) {

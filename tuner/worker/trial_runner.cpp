@@ -66,9 +66,9 @@ TrialRunner::Loaded TrialRunner::load(const CandidateCode& candidate) {
           candidate.macros,
           candidate.maker,
           &harness_.device(),
-          variant.is_library()
-              ? nullptr
-              : std::make_shared<Program>(harness_.device(), candidate.object, variant.kernels)};
+          variant.is_library() ? nullptr
+                               : std::make_shared<Program>(harness_.device(), candidate.object,
+                                                           kernel_names(*definition, config))};
 }
 
 Problem TrialRunner::staged_problem(const Loaded& candidate) const {
