@@ -66,6 +66,8 @@ TEST_F(Fit, TooFewTrialsAndBadFilesAreNamed) {
   write_file("line.gfx942.json", R"({"plain": {"launch_us": "5"}})");
   EXPECT_THAT(run("TUNEBOOK_COSTS=. tune --op line.json n=1").errors,
               HasSubstr("line.gfx942.json: plain.launch_us: expected a number"));
+  write_file("line.gfx942.json", R"({"plain": {"lunch_us": 5}})");
+  EXPECT_THAT(run("TUNEBOOK_COSTS=. tune --op line.json n=1").errors, HasSubstr("no such coefficient"));
 }
 
 }  // namespace

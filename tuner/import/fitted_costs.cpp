@@ -16,11 +16,13 @@ void add_fitted_file(Json& definition, const std::filesystem::path& path, std::s
   const Json fitted = parse_json(text, path.string());
   for (const JsonPlace& variant : JsonPlace{fitted, path.string()}.members()) {
     const auto place = Json::json_pointer{"/variants"} / std::string{variant.key()};
+    if (!definition.contains(place)) continue;
     for (const JsonPlace& value : variant.members()) {
       const std::string name{value.key()};
       if (!value.json().is_number()) value.refuse("expected a number");
-      if (definition.contains(place / "coefficients" / name))
-        set_coefficient(definition[place], name, target, value.json().get<double>());
+      if (!definition.contains(place / "coefficients" / name))
+        value.refuse("the variant has no such coefficient; run `tune fit` again, or remove it");
+      set_coefficient(definition[place], name, target, value.json().get<double>());
     }
   }
 }

@@ -13,7 +13,7 @@ namespace tb {
 double coefficient_on(const Json& variant, const std::string& name, const std::string& target);
 void set_coefficient(Json& variant, const std::string& name, const std::string& target, double value);
 
-// Takes a definition with its variants inlined. Passes over what it has no such coefficient for any more.
+// Takes a definition with its variants inlined. Passes over variants that it lacks.
 void add_fitted_costs(Json& definition);
 
 }  // namespace tb
