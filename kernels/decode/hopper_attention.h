@@ -10,6 +10,8 @@ class Attention {
   TB_DEVICE Attention(const Problem& p, const Place& place, const Segment& segment, int warpgroup)
       : p_(p), place_(place), segment_(segment), warpgroup_(warpgroup) {
     const Scoring scoring = p.scoring();
+    TB_UNROLL for (int row = 0; row < lane_rows; ++row)
+      rows_[row] = p.start(place.head(tile_row(row)), segment.is_first, own_key(0) == 0);
     load_queries();
     hopper::publish_to_copies();
     sync();
@@ -51,10 +53,9 @@ class Attention {
       if (token >= p_.query_tokens) continue;
       const Softmax whole{rows_[row].peak, totals[row]};
       if (segment_.is_first && segment_.parts == 1) {
-        T* const to = p_.out + (segment_.sequence * p_.query_tokens + token) * p_.out_token_stride +
-                      head * p_.out_head_stride;
+        const i64 query = segment_.sequence * p_.query_tokens + token;
         const float share = factor * whole.normalizer();
-        for_row(row, [&](int column, float sum) { to[column] = from_float<T>(sum * share); });
+        for_row(row, [&](int column, float sum) { p_.store(query, head, column, sum * share, whole); });
         continue;
       }
       const i64 part =
@@ -96,8 +97,9 @@ class Attention {
     u32 words[passes * 8];
     TB_UNROLL for (int i = 0; i < 2 * passes; ++i) {
       const int piece = first + i / 2 * row_lanes;
-      const Four<u32> four =
-          token < p_.query_tokens && piece < pieces ? from[2 * piece + i % 2] : Four<u32>{};
+      const Four<u32> four = token < p_.query_tokens && 2 * piece + i % 2 < key_width / 8
+                                 ? from[2 * piece + i % 2]
+                                 : Four<u32>{};
       TB_UNROLL for (int word = 0; word < 4; ++word)
         words[4 * i + word] = four.at[word];
     }

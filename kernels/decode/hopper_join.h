@@ -32,6 +32,8 @@ extern "C" __global__ void __launch_bounds__(256, 5) decode_join(TB_PARAMETERS(d
   using namespace tb;
   using namespace tb::decode;
   constexpr int at_once = 4, fours = value_dim / 4;
+  const Problem p{TB_ARGUMENTS};
+  const u32 token_queries = heads;
   const u32 queries = query_tokens * heads, sharer = threadIdx.x % sharers, block_fours = 256U / sharers;
   const u32 first_four = blockIdx.x * block_fours + threadIdx.x / sharers;
   hopper::let_successor_start();
@@ -55,11 +57,11 @@ extern "C" __global__ void __launch_bounds__(256, 5) decode_join(TB_PARAMETERS(d
         all.add(parts[i]);
     }
     for (int mask = 1; mask < sharers; mask *= 2) all.add(all.of_lane(mask));
-    T* const to = out + (i64{split.sequence} * query_tokens + query / heads) * out_token_stride +
-                  query % heads * out_head_stride + four % fours * 4;
+    const i64 token = i64{split.sequence} * query_tokens + query / token_queries;
     const float share = all.softmax.normalizer();
     TB_UNROLL for (int i = 0; i < 4; ++i) {
-      if (sharer == 0) to[i] = from_float<T>(all.sums.at[i] * share);
+      if (sharer == 0)
+        p.store(token, query % token_queries, four % fours * 4 + i, all.sums.at[i] * share, all.softmax);
     }
   }
 }

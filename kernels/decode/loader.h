@@ -3,8 +3,8 @@
 //   | keys: [KEYS][key_dim], padded | values, unless latent: [KEYS][value_dim], padded |
 //
 // With several STAGES the copies go straight there. With one, a tile waits in registers, and fp8 is widened
-// on the way. Rows past the last key are zeros, whatever the cache holds. The page table is read a tile
-// ahead.
+// on the way. Rows past the last key and columns past the head are zeros, whatever the cache holds. The page
+// table is read a tile ahead.
 #pragma once
 
 #include "primitives/shared_tile.h"
@@ -42,10 +42,10 @@ class Loader {
     TB_UNROLL for (int pass = 0; pass < passes; ++pass) {
       if (row(pass) >= KEYS) continue;
       const int key = next_key_ + row(pass);
-      const bool valid = key < end_key_;
       TB_UNROLL for (int tensor = 0; tensor < tensors; ++tensor) {
         const Stored* start = (tensor == 0 ? p_.k : p_.v).at(p_.page(entries_[pass]), p_.slot(key), kv_head_);
         TB_UNROLL for (int i = 0; i < lane_chunks; ++i) {
+          const bool valid = key < end_key_ && (key_width == key_dim || chunk(i) < stored_chunks);
           const Chunk* from = reinterpret_cast<const Chunk*>(start) + chunk(i);
           if constexpr (STAGES > 1) {
             copy(stage + tensor * tile_chunks + RowLayout::index(row(pass), chunk(i)), from, valid);
@@ -82,6 +82,7 @@ class Loader {
 
  private:
   static constexpr int row_chunks = key_dim * sizeof(Stored) / chunk_bytes;
+  static constexpr int stored_chunks = key_width * sizeof(Stored) / chunk_bytes;
   static constexpr int row_lanes = row_chunks % 8 == 0 ? 8 : 4;
   static constexpr int lane_chunks = row_chunks / row_lanes;
   static constexpr int passes = ceil_div(KEYS * row_lanes, threads);

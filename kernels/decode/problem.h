@@ -14,6 +14,12 @@ using T = DTYPE;
 using Stored = CACHE_DTYPE;
 inline constexpr int key_dim = KEY_DIM, value_dim = VALUE_DIM;
 inline constexpr bool latent = LATENT;
+// Those two are padded with zeros to whole slabs of 64. These are the tensors' own.
+#if LATENT
+inline constexpr int key_width = key_dim, value_width = value_dim;
+#else
+inline constexpr int key_width = HEAD_DIM, value_width = HEAD_DIM;
+#endif
 
 struct Cache {
   const Stored* data;
@@ -27,6 +33,7 @@ struct Cache {
 struct Problem : Arguments {
 #if LATENT
   static constexpr i64 kv_heads = 1, window = 0;
+  static constexpr float soft_cap = 0;
   const float *k_scale = kv_scale, *v_scale = kv_scale;
   Cache k{kv_cache, page_stride, slot_stride, 0}, v = k;
 #else
@@ -51,9 +58,28 @@ struct Problem : Arguments {
   }
 
   TB_DEVICE Scoring scoring() const {
-    return Scoring::with_scale(scale).times(is_fp8<Stored> ? *k_scale : 1.0F);
+    return Scoring::with_scale(scale, soft_cap).times(is_fp8<Stored> ? *k_scale : 1.0F);
   }
   TB_DEVICE float value_factor() const { return is_fp8<Stored> ? *v_scale : 1.0F; }
+
+  // A row's softmax before its first key. The sink belongs to the first part of a split sequence.
+  TB_DEVICE Softmax start([[maybe_unused]] i64 head, [[maybe_unused]] bool is_first_part,
+                          [[maybe_unused]] bool counts) const {
+#if SINKS
+    if (is_first_part) return Softmax::with_sink(to_float(sinks[head]), counts);
+#endif
+    return {};
+  }
+
+  // Of a query that has met all its keys; `token` counts those of all sequences.
+  TB_DEVICE void store(i64 token, i64 head, int column, float value,
+                       [[maybe_unused]] const Softmax& whole) const {
+    if (value_width < value_dim && column >= value_width) return;
+    out[token * out_token_stride + head * out_head_stride + column] = from_float<T>(value);
+#if LSE
+    if (column == 0) lse[head * batch * query_tokens + token] = whole.log_sum_exp();
+#endif
+  }
 
  private:
   static TB_DEVICE int clamped(int x, i64 most) { return x < 0 ? 0 : x > most ? static_cast<int>(most) : x; }

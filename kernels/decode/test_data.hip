@@ -24,9 +24,9 @@ extern "C" __global__ void decode_test_data(TB_PARAMETERS(decode_test_data)) {
   if (key % page_size == 0)
     page_table[sequence * table_stride + key / page_size] = seen(page_size) ? page : -1;
   if (seen(1) || all_pages < batch * width) return;  // with too few pages, sequences share them
-  for (i64 i = 0; i < p.kv_heads * key_dim; ++i) {
+  for (i64 i = 0; i < p.kv_heads * key_width; ++i) {
     const auto spoil = [&](const Cache& cache) {
-      const_cast<Stored*>(cache.at(page, key % page_size, i / key_dim))[i % key_dim] =
+      const_cast<Stored*>(cache.at(page, key % page_size, i / key_width))[i % key_width] =
           from_float<Stored>(bit_cast<float>(0x7fc00000));
     };
     spoil(p.k);

@@ -53,7 +53,8 @@ TB_DEVICE void load_queries(Chunk* queries, const Problem& p, const Place& place
   TB_UNROLL for (int first = 0; first < row_chunks; first += row_lanes) {
     const int chunk = first + threadIdx.x % row_lanes;
     if (chunk < row_chunks)
-      queries[RowLayout::index(row, chunk)] = token < p.query_tokens ? from[chunk] : Chunk{};
+      queries[RowLayout::index(row, chunk)] =
+          token < p.query_tokens && chunk < key_width / 8 ? from[chunk] : Chunk{};
   }
 }
 
@@ -164,6 +165,8 @@ extern "C" __global__ void __launch_bounds__(threads) decode_tiled(TB_PARAMETERS
   Attention attention;
   TB_UNROLL for (int row = 0; row < lane_rows; ++row) {
     const int token = place.token(tile_row(row));
+    const bool counts = (lane_index() & (2 * last_sharer - first_sharer)) == 0;
+    attention.rows[row] = p.start(place.head(tile_row(row)), place.split == 0, counts);
     attention.begin[row] = p.first_key(length, token) - first_key;
     attention.end[row] = smaller(end_key, p.end_key(length, token)) - first_key;
   }
@@ -191,8 +194,8 @@ extern "C" __global__ void __launch_bounds__(threads) decode_tiled(TB_PARAMETERS
               head = place.head(tile_row(row));
     const float share = p.value_factor() * (splits > 1 ? 1.0F : softmax.normalizer());
     if (splits == 1) {
-      T* const to = out + token * out_token_stride + head * out_head_stride;
-      attention.for_row(row, [&](int column, float sum) { to[column] = from_float<T>(sum * share); });
+      attention.for_row(row,
+                        [&](int column, float sum) { p.store(token, head, column, sum * share, softmax); });
       continue;
     }
     const i64 part = (token * heads + head) * splits + place.split;
@@ -222,6 +225,7 @@ extern "C" __global__ void __launch_bounds__(value_dim) decode_join(TB_PARAMETER
     TB_UNROLL for (int i = 0; i < at_once; ++i)
       sum += all.add(first + i < splits ? parts[i] : Softmax{minus_infinity()}) * sums[i];
   }
-  out[blockIdx.x / heads * out_token_stride + blockIdx.x % heads * out_head_stride + threadIdx.x] =
-      from_float<T>(sum * all.normalizer());
+  const u32 token_queries = heads;
+  Problem{TB_ARGUMENTS}.store(blockIdx.x / token_queries, blockIdx.x % token_queries, threadIdx.x,
+                              sum * all.normalizer(), all);
 }

@@ -2,7 +2,7 @@
 //
 // A call is five steps. A pair is a token and one of its `slots`: its top_k experts, then the shared ones.
 //
-//   route   logits -> an expert and a weight for each pair
+//   route   logits or given ids -> an expert, or -1 for none, and a weight for each pair
 //   sort    pairs -> rows, where those of one expert are neighbours, and tiles of such rows
 //   up      gated[row] = function(x[token] * gate^T) * (x[token] * up^T)
 //   down    parts[row] = gated[row] * down^T
@@ -16,17 +16,29 @@
 namespace tb::moe {
 
 using Value = DTYPE;
-using Weight = W_DTYPE;
+using Weight = WEIGHT_TYPE;  // i4 holds the nibbles of mxfp4 too
 
 enum class Scale { none, tensor, channel, block, group };
-enum class Function { silu, gelu };
+enum class Function { silu, gelu, gelu_tanh, relu2, clamped_swiglu };
 
 inline constexpr Scale scale = Scale::SCALE;
 inline constexpr int scale_block = 128;
 using WeightScale = WEIGHT_SCALE_TYPE;
 
-TB_DEVICE float gate(float gate_sum, float up_sum) {
-  return (Function::FUNCTION == Function::silu ? silu(gate_sum) : gelu(gate_sum)) * up_sum;
+// The router's weight is applied to the input; or in f16 to an expert's output before that is rounded, since
+// it may fit only then; or else in the sum.
+inline constexpr bool weighs_input = WEIGHTS_ON_INPUT, weighs_parts = !weighs_input && is_same<Value, f16>;
+
+TB_DEVICE float weight_of(const Arguments& p, i64 token, i64 slot) {
+  const f32* own = p.weights + token * (p.top_k + 1);
+  const float routed = own[slot < p.top_k ? slot : 0] * own[p.top_k];
+  return slot < p.top_k ? routed : 1.0F;
+}
+
+TB_DEVICE float value_of_nibble(u32 bits) {
+  if constexpr (MXFP4) return detail::with_sign(detail::decode_magnitude<1, 1>(bits & 7), bits >> 3 & 1);
+  // Under the exponent of 2^23 a nibble's unit is 1, which is quicker than a conversion.
+  return bit_cast<float>((bits & 15) ^ 0x4b000008) - 8388616.0F;
 }
 
 // A weight is (stored - zero) * factor, rounded once to Value. An aligned run of 32 along k has one Scaling.
@@ -76,18 +88,42 @@ struct Experts {
 // The way up, from the tokens to `gated`, or the way down, from there to `parts`.
 template <bool Up>
 struct Way {
+  static constexpr bool is_gated = Up && GATED, needs_weight = Up ? weighs_input : weighs_parts;
+
   Experts experts;
   const Value* in;
   Value* out;
   i64 n, ld_in;  // the columns of `out`, and the stride of `in`
 
   TB_DEVICE explicit Way(const Arguments& p)
-      : experts(Up ? Experts{p.gate_up, p.gate_up_scale, p.gate_up_zero, 2 * p.inner, p.hidden}
+      : experts(Up ? Experts{p.gate_up, p.gate_up_scale, p.gate_up_zero, (GATED ? 2 : 1) * p.inner, p.hidden}
                    : Experts{p.down, p.down_scale, p.down_zero, p.hidden, p.inner}),
         in(Up ? p.x : p.gated),
         out(Up ? p.gated : p.parts),
         n(Up ? p.inner : p.hidden),
         ld_in(Up ? p.ldx : p.inner) {}
+
+  // An output, from its sum and, if it is gated, that of its up row. `weight` is the router's.
+  TB_DEVICE float finish(const Arguments& p, u32 expert, u32 column, float weight, float sum,
+                         float up) const {
+    if constexpr (needs_weight) sum *= weight, up *= weight;
+    if constexpr (!Up) return sum;
+    if constexpr (BIASES) {
+      const Value* bias = p.gate_up_bias + expert * experts.rows + (column < n ? column : 0);
+      sum += to_float(bias[0]);
+      if constexpr (is_gated) up += to_float(bias[n]);
+    }
+    constexpr Function function = Function::FUNCTION;
+    if constexpr (function == Function::relu2) return relu(sum) * relu(sum);
+    if constexpr (function == Function::clamped_swiglu) {
+      const float limit = p.swiglu_limit, gate = sum > limit ? limit : sum;
+      return gate * sigmoid(p.swiglu_alpha * gate) * ((up > limit ? limit : up < -limit ? -limit : up) + 1);
+    }
+    return (function == Function::silu   ? silu(sum)
+            : function == Function::gelu ? gelu(sum)
+                                         : gelu_tanh(sum)) *
+           up;
+  }
 };
 
 }  // namespace tb::moe

@@ -4,7 +4,8 @@
 // A slice of SLICE_K goes through registers, where quantized weights become Values, to one of two stages in
 // shared memory. PREFETCH slices are in flight. Slices past the end read no memory and hold zeros.
 //
-// Going up, gate rows and up rows alternate in the tile, so that sums 2i and 2i + 1 of a lane make an output.
+// Going up with a gate, gate rows and up rows alternate in the tile, so that sums 2i and 2i + 1 of a lane
+// make an output.
 #include "primitives/matrix.h"
 #include "primitives/shared_tile.h"
 #include "primitives/window.h"
@@ -35,9 +36,8 @@ TB_DEVICE Chunk expand(const Chunk& stored, const Scaling& scaling, int part) {
   } else {
     const auto element = [&](int index) {
       if constexpr (is_same<Stored, i4>) {
-        // Under the exponent of 2^23 a nibble's unit is 1, which is quicker than a conversion.
         const int nibble = int4_position(index);
-        return bit_cast<float>((stored[nibble / 8] >> nibble % 8 * 4 & 15) ^ 0x4b000008) - 8388616.0F;
+        return value_of_nibble(stored[nibble / 8] >> nibble % 8 * 4);
       } else {
         return to_float(Stored{packed_element<1>(stored, index)});
       }
@@ -119,22 +119,28 @@ TB_DEVICE void multiply(Sums& sums, const Chunk* stage, int first_m, int first_n
   }
 }
 
-// `out` is the tile's first element, and `rows` and `columns` count from there to the edges.
 template <bool Up>
-TB_DEVICE void store(const Sums& sums, Value* out, u32 n, u32 rows, u32 columns, int first_m, int first_n) {
-  constexpr int taken = Up || Instruction::run > 1 ? 2 : 1;  // sums for each store
+TB_DEVICE void store(const Arguments& p, const Sums& sums, const Tile& tile, u32 first_column, int first_m,
+                     int first_n) {
+  const Way<Up> way(p);
+  constexpr int taken = Way<Up>::is_gated || Instruction::run > 1 ? 2 : 1;  // sums for each store
+  const u32 n = way.n;
+  Value* const out = way.out + i64{tile.first_row} * n;
   TB_UNROLL for (int i = 0; i < wave_m / 16; ++i) {
     TB_UNROLL for (int j = 0; j < wave_n / 16; ++j) {
       TB_UNROLL for (int e = 0; e < Instruction::count; e += taken) {
         const u32 row = first_m + 16 * i + Instruction::row(lane_index(), e);
         const u32 tile_row = first_n + 16 * j + Instruction::column(lane_index(), e);
-        const u32 column = Up ? output_of(tile_row) : tile_row;
-        if (row >= rows || column >= columns) continue;
-        const float first = sums[i][j][e], last = sums[i][j][e + taken - 1];
-        if constexpr (Up || taken == 1) {
-          out[row * n + column] = from_float<Value>(Up ? gate(first, last) : first);
+        const u32 column = first_column + (Way<Up>::is_gated ? output_of(tile_row) : tile_row);
+        if (row >= tile.rows || column >= n) continue;
+        const float weight = way.needs_weight ? p.weight_of_row[tile.first_row + row] : 1.0F;
+        const float last = sums[i][j][e + taken - 1];
+        const float first = way.finish(p, tile.expert, column, weight, sums[i][j][e], last);
+        if constexpr (Way<Up>::is_gated || taken == 1) {
+          out[row * n + column] = from_float<Value>(first);
         } else {
-          *reinterpret_cast<u32*>(out + (row * n + column)) = pack_pair<Value>(first, last);
+          *reinterpret_cast<u32*>(out + (row * n + column)) =
+              pack_pair<Value>(first, way.finish(p, tile.expert, column + 1, weight, last, 0));
         }
       }
     }
@@ -146,7 +152,8 @@ TB_DEVICE void project(const Arguments& p) {
   const Way<Up> way(p);
   const Experts& experts = way.experts;
   const u32 n = way.n, ld_in = way.ld_in;
-  constexpr int tile_columns = Up ? TILE_N / 2 : TILE_N;
+  constexpr bool is_gated = Way<Up>::is_gated;
+  constexpr int tile_columns = is_gated ? TILE_N / 2 : TILE_N;
   const u32 along_n = ceil_div(n, tile_columns), first_column = blockIdx.x % along_n * tile_columns;
   await_predecessor();
   const Tile tile = static_cast<const Tile*>(p.tiles)[blockIdx.x / along_n];
@@ -156,8 +163,8 @@ TB_DEVICE void project(const Arguments& p) {
     return row >= tile.rows ? InLoader::absent : Up ? p.token_of_row[tile.first_row + row] : row;
   });
   const WeightLoader weights(experts.row_of(tile.expert, 0), experts.k, [&](u32 row) {
-    const u32 column = first_column + (Up ? output_of(row) : row);
-    return column >= n ? WeightLoader::absent : column + (Up ? row / apart % 2 * n : 0);
+    const u32 column = first_column + (is_gated ? output_of(row) : row);
+    return column >= n ? WeightLoader::absent : column + (is_gated ? row / apart % 2 * n : 0);
   });
   InLoader::Fetched fetched_in[PREFETCH];
   WeightLoader::Fetched fetched_weights[PREFETCH];
@@ -183,8 +190,7 @@ TB_DEVICE void project(const Arguments& p) {
       scheduling_fence();
     }
   }
-  store<Up>(sums, way.out + i64{tile.first_row} * n + first_column, n, tile.rows, n - first_column, first_m,
-            first_n);
+  store<Up>(p, sums, tile, first_column, first_m, first_n);
 }
 
 extern "C" __global__ void __launch_bounds__(threads) moe_up(TB_PARAMETERS(moe_up)) {

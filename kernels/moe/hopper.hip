@@ -8,7 +8,7 @@
 //   | barriers | stages | a buffer for each warpgroup |
 //
 // Rows that a tile lacks are not fetched. What the stage holds there reaches only sums that are never stored.
-// Going up, the tensor map makes gate rows and up rows alternate.
+// Going up with a gate, the tensor map makes gate rows and up rows alternate.
 #include "hopper_stage.h"
 #include "primitives/hopper/ring.h"
 #include "primitives/hopper/tma.h"
@@ -34,7 +34,8 @@ struct Ring : hopper::BarrierRing {
 
 template <bool Up>
 struct Projection {
-  static constexpr int tile_columns = Up ? TILE_N / 2 : TILE_N;
+  static constexpr bool is_gated = Way<Up>::is_gated;
+  static constexpr int tile_columns = is_gated ? TILE_N / 2 : TILE_N;
 
   const Arguments& p;
   const TensorMap& weights;
@@ -85,12 +86,13 @@ struct Projection {
 
   TB_DEVICE void fetch_weights(Ring& ring, hopper::CachePolicy policy) const {
     for_products([&](const Tile& tile, u32 column) {
-      const int row = tile.expert * (Up ? 2 * n : n) + column;
+      const int row = tile.expert * (is_gated ? 2 * n : n) + column;
 #pragma unroll 1
       for (int at = 0; at < k; at += step_k, ring.advance()) {
         const hopper::Barrier full = ring.claim(rows_offset);
         TB_UNROLL for (int slab = 0; slab < W_SLABS; ++slab) {
-          const hopper::Corner corner{at / weight_slab_k * 128 + slab * 128, Up ? 0 : row, Up ? row : 0};
+          const hopper::Corner corner{at / weight_slab_k * 128 + slab * 128, is_gated ? 0 : row,
+                                      is_gated ? row : 0};
           hopper::load_box(Ring::memory(ring.stage()) + slab * TILE_N * 128, weights, corner, full, policy);
         }
       }
@@ -124,7 +126,8 @@ struct Projection {
           }
         }
         if constexpr (is_quantized)
-          copy_scales<Up, gatherers>(Ring::memory(stage), way.experts, tile.expert, column, first, thread);
+          copy_scales<is_gated, gatherers>(Ring::memory(stage), way.experts, tile.expert, column, first,
+                                           thread);
         asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(ring.full().address)
                      : "memory");
       }
@@ -145,8 +148,8 @@ struct Projection {
         const int slab = i / row_blocks, block = i % row_blocks;
         hopper::Four<u32> operands[4];
         if (i >= 2) hopper::wgmma_wait<1>();
-        unpack<Up>(operands, Ring::memory(stage),
-                   (first_block + block) * hopper::wgmma_rows + threadIdx.x / 32 % 4 * 16, slab);
+        unpack<is_gated>(operands, Ring::memory(stage),
+                         (first_block + block) * hopper::wgmma_rows + threadIdx.x / 32 % 4 * 16, slab);
         TB_UNROLL for (auto& operand : operands)
           hopper::pin(operand.at);
         hopper::wgmma_begin();
@@ -193,17 +196,23 @@ struct Projection {
     });
   }
 
-  static constexpr int block_columns = hopper::wgmma_rows / (Up ? 2 : 1);
+  static constexpr int block_columns = hopper::wgmma_rows / (is_gated ? 2 : 1);
 
   // The sums are transposed. They turn round in the buffer, and leave as whole chunks.
-  TB_DEVICE void store(const float (&sums)[TILE_M / 2], const Tile& tile, u32 column, int warpgroup,
+  TB_DEVICE void store(const float (&sums)[TILE_M / 2], const Tile& tile, u32 first_column, int warpgroup,
                        SharedAddress buffer) const {
     constexpr int row_chunks = block_columns / 8, rows_a_round = hopper::warpgroup_threads / row_chunks;
     const u32 thread = threadIdx.x % hopper::warpgroup_threads, lane = lane_index();
     const bool has_up_rows = lane / 4 % 2 == 1;
-    const u32 own_column = Up ? thread / 32 * 8 + has_up_rows * 4 + lane / 8 : thread / 32 * 16 + lane / 4;
+    const u32 own_column =
+        is_gated ? thread / 32 * 8 + has_up_rows * 4 + lane / 8 : thread / 32 * 16 + lane / 4;
     const SharedAddress own = buffer + lane % 4 * 2 * buffer_pitch + own_column * sizeof(Value);
-    column += thread % row_chunks * 8;
+    const auto finish = [&](u32 row, u32 next, float sum, float up) {
+      row = tile.first_row + smaller(row + lane % 4 * 2, tile.rows - 1);
+      const float weight = Way<Up>::needs_weight ? __ldcg(p.weight_of_row + row) : 1.0F;
+      return from_float<Value>(way.finish(p, tile.expert, first_column + own_column + next, weight, sum, up));
+    };
+    const u32 column = first_column + thread % row_chunks * 8;
     TB_UNROLL for (int first = 0; first < TILE_M; first += buffer_rows) {
       if (first >= tile.rows) continue;
       hopper::sync_named(1 + warpgroup, hopper::warpgroup_threads);
@@ -211,13 +220,14 @@ struct Projection {
         if (first + 4 * i >= TILE_M) continue;
         const float low = sums[first / 2 + i / 2 * 4 + i % 2], high = sums[first / 2 + i / 2 * 4 + i % 2 + 2];
         const SharedAddress to = own + (i / 2 * 8 + i % 2) * buffer_pitch;
-        if constexpr (Up) {
+        const u32 row = first + i / 2 * 8 + i % 2;
+        if constexpr (is_gated) {
           const float other = shuffle_xor(has_up_rows ? low : high, 4);
           hopper::shared_at<Value>(to) =
-              from_float<Value>(gate(has_up_rows ? other : low, has_up_rows ? high : other));
+              finish(row, 0, has_up_rows ? other : low, has_up_rows ? high : other);
         } else {
-          hopper::shared_at<Value>(to) = from_float<Value>(low);
-          hopper::shared_at<Value>(to + 8 * sizeof(Value)) = from_float<Value>(high);
+          hopper::shared_at<Value>(to) = finish(row, 0, low, 0);
+          hopper::shared_at<Value>(to + 8 * sizeof(Value)) = finish(row, 8, high, 0);
         }
       }
       hopper::sync_named(1 + warpgroup, hopper::warpgroup_threads);

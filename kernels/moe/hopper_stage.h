@@ -3,7 +3,7 @@
 //
 //   | W_SLABS x [TILE_N][128 bytes] | SLABS x [TILE_M][64 Values] | [groups][TILE_N] scales | zero points |
 //
-// A group is a run of k with one scale. Going up, gate rows and up rows alternate among the weights, and
+// A group is a run of k with one scale. With a gate, gate rows and up rows alternate among the weights, and
 // among the scales the gate rows come first.
 #pragma once
 
@@ -32,11 +32,11 @@ TB_DEVICE void copy_async(SharedAddress to, const void* from) {
 }
 
 // `Threads` threads copy a step's scales. Past the edges they take the last ones, which are finite.
-template <bool Up, int Threads>
+template <bool Gated, int Threads>
 TB_DEVICE void copy_scales(SharedAddress stage, const Experts& experts, u32 expert, u32 column, u32 at,
                            u32 thread) {
-  constexpr u32 unit = scale == Scale::group ? 8 : 1, columns = Up ? TILE_N / 2 : TILE_N;
-  const u32 n = static_cast<u32>(experts.rows) / (Up ? 2 : 1), last = static_cast<u32>(experts.k) - 1;
+  constexpr u32 unit = scale == Scale::group ? 8 : 1, columns = Gated ? TILE_N / 2 : TILE_N;
+  const u32 n = static_cast<u32>(experts.rows) / (Gated ? 2 : 1), last = static_cast<u32>(experts.k) - 1;
 #pragma unroll 1
   for (u32 place = thread * unit; place < step_scales; place += Threads * unit) {
     const u32 row = place % TILE_N / columns * n + min(column + place % columns, n - unit);
@@ -52,10 +52,22 @@ TB_DEVICE void copy_scales(SharedAddress stage, const Experts& experts, u32 expe
 TB_DEVICE u32 unpack_nibbles(u32 word, int pair, const Scaling& scaling) {
   constexpr bool is_bf16 = is_same<Value, bf16>;
   u32 values = word >> 4 * pair;
+  const u32 factor = pack_pair<Value>(to_float(scaling.factor), to_float(scaling.factor));
+  if constexpr (MXFP4) {
+    // With its exponent at the foot of the wider one, e2m1 is 2^-126 or 2^-14 times its value, subnormals
+    // too.
+    if constexpr (is_bf16) {
+      values = (values & 0x000f000f) * (1 << 6 | 1 << 12) & 0x81c081c0;
+      asm("mul.bf16x2 %0, %0, %1; mul.bf16x2 %0, %0, %2;" : "+r"(values) : "r"(0x7e807e80), "r"(factor));
+    } else {
+      values = (values << 9 & 0x0e000e00) | (values << 12 & 0x80008000);
+      asm("mul.f16x2 %0, %0, %1; mul.f16x2 %0, %0, %2;" : "+r"(values) : "r"(0x74007400), "r"(factor));
+    }
+    return values;
+  }
   asm("lop3.b32 %0, %0, 0x000f000f, %1, 0x6a;" : "+r"(values) : "r"(is_bf16 ? 0x43084308 : 0x64086408));
   const float zero = (is_bf16 ? 136 : 1032) + scaling.zero;
   const u32 offset = pack_pair<Value>(zero, zero);
-  const u32 factor = pack_pair<Value>(to_float(scaling.factor), to_float(scaling.factor));
   if constexpr (is_bf16) {
     asm("sub.bf16x2 %0, %0, %1; mul.bf16x2 %0, %0, %2;" : "+r"(values) : "r"(offset), "r"(factor));
   } else {
@@ -65,7 +77,7 @@ TB_DEVICE u32 unpack_nibbles(u32 word, int pair, const Scaling& scaling) {
 }
 
 // A warp's 16 rows of one slab, as the left operands of its four instructions.
-template <bool Up>
+template <bool Gated>
 TB_DEVICE void unpack(hopper::Four<u32> (&operands)[4], SharedAddress stage, u32 warp_row, int slab) {
   const u32 lane = lane_index();
   const SharedAddress weights = stage + slab * slab_k / weight_slab_k * TILE_N * 128;
@@ -78,7 +90,7 @@ TB_DEVICE void unpack(hopper::Four<u32> (&operands)[4], SharedAddress stage, u32
     const u32 row = warp_row + 8 * half + lane / 4;
     TB_UNROLL for (int eight = 0; eight < 8; ++eight) {  // along k
       const u32 place =
-          (slab * slab_k + 8 * eight) / group_k * TILE_N + (Up ? row % 2 * (TILE_N / 2) + row / 2 : row);
+          (slab * slab_k + 8 * eight) / group_k * TILE_N + (Gated ? row % 2 * (TILE_N / 2) + row / 2 : row);
       const Scaling scaling{
           hopper::shared_at<WeightScale>(stage + scales_offset + place * sizeof(WeightScale)),
           ZERO_POINTS ? hopper::shared_at<i8>(stage + zeros_offset + place) : i8{0}};

@@ -32,7 +32,7 @@ TB_DEVICE Run<T> read_run(const T* from, i64 left) {
 template <class T>
 TB_DEVICE float weight_at(const Run<T>& stored, int i, const Scaling& scaling) {
   if constexpr (is_same<T, i4>) {
-    return to_float(from_float<Value>(scaling(static_cast<float>(i4_at(stored.at, int4_position(i))))));
+    return to_float(from_float<Value>(scaling(value_of_nibble(i4_at(stored.at, int4_position(i))))));
   } else if constexpr (is_fp8<T>) {
     return to_float(from_float<Value>(scaling(to_float(stored.at[i]))));
   } else {
@@ -58,14 +58,16 @@ template <bool Up>
 TB_DEVICE void project(const Arguments& p) {
   const Way<Up> way(p);
   const i64 pair = blockIdx.x, column = i64{blockIdx.y} * blockDim.x + threadIdx.x;
-  if (column >= way.n) return;
-  float result = 0.0F;
+  if (column >= way.n || p.chosen[pair] < 0) return;
+  const i64 token = pair / p.slots;
+  float sums[2] = {};
   for (i64 row = column; row < way.experts.rows; row += way.n) {
-    const float sum =
-        dot(way.in + (Up ? pair / p.slots : pair) * way.ld_in, way.experts, p.chosen[pair], row);
-    result = row < way.n ? sum : gate(result, sum);
+    const float sum = dot(way.in + (Up ? token : pair) * way.ld_in, way.experts, p.chosen[pair], row);
+    (row < way.n ? sums[0] : sums[1]) = sum;
   }
-  way.out[pair * way.n + column] = from_float<Value>(result);
+  const float weight = weight_of(p, token, pair % p.slots);
+  way.out[pair * way.n + column] =
+      from_float<Value>(way.finish(p, p.chosen[pair], column, weight, sums[0], sums[1]));
 }
 
 extern "C" __global__ void __launch_bounds__(128) moe_up(TB_PARAMETERS(moe_up)) {

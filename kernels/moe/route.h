@@ -1,4 +1,4 @@
-// Chooses each token's experts. ROUTE_LANES lanes share a token: a wave, whose lanes hold HELD experts each,
+// Chooses each token's experts. ROUTE_LANES lanes share a token: a wave, whose lanes hold a few experts each,
 // or one thread, which holds nothing and reads the logits again for each choice.
 //
 // Experts are ranked by an integer that is never the same for two of them, so any logits, NaN too, choose
@@ -14,7 +14,7 @@
 
 namespace tb::moe {
 
-enum class Routing { softmax, sigmoid };
+enum class Routing { softmax, sigmoid, given };
 inline constexpr bool by_sigmoid = Routing::ROUTING == Routing::sigmoid;
 using Logit = LOGITS_DTYPE;
 
@@ -58,7 +58,39 @@ TB_DEVICE Rank best_below(Rank limit, Each each) {
 // Fills chosen[tokens, slots], and weights[tokens, top_k + 1], of which the last is a factor of all the
 // others.
 struct Router : Arguments {
+  // A lane may hold up to `Most` experts, and holds the fewest that will do.
+  template <int Most>
   TB_DEVICE void route(i64 token) const {
+#if GIVEN
+    take_given(token);
+#else
+    if (ROUTE_LANES == 1 || experts <= 4 * ROUTE_LANES) {
+      choose<4>(token);
+    } else if (Most <= 8 || experts <= 8 * ROUTE_LANES) {
+      choose<8>(token);
+    } else {
+      choose<Most>(token);
+    }
+#endif
+    for (i64 slot = top_k + threadIdx.x % ROUTE_LANES; slot < slots; slot += ROUTE_LANES)
+      chosen[token * slots + slot] = experts + slot - top_k;
+  }
+
+ private:
+#if GIVEN
+  TB_DEVICE void take_given(i64 token) const {
+    for (i64 slot = threadIdx.x % ROUTE_LANES; slot < top_k; slot += ROUTE_LANES) {
+      i32 id = ids[token * top_k + slot];
+      if constexpr (MAPPED) id = id >= 0 && id < all_experts ? expert_map[id] : -1;
+      chosen[token * slots + slot] = id >= 0 && id < experts ? id : -1;
+      weights[token * (top_k + 1) + slot] = routing_weights[token * top_k + slot];
+      if (slot == 0) weights[token * (top_k + 1) + top_k] = routed_scale;
+    }
+  }
+#endif
+
+  template <int Held>
+  TB_DEVICE void choose(i64 token) const {
     const u32 lane = threadIdx.x % ROUTE_LANES, count = experts;
     const Logit* row = logits + token * ld_logits;
     const auto rank_at = [&](u32 expert) {
@@ -66,8 +98,8 @@ struct Router : Arguments {
       return rank_of(by_sigmoid ? sigmoid(logit) + bias[expert] : logit, expert);
     };
 #if ROUTE_LANES > 1
-    Rank held[HELD];
-    TB_UNROLL for (u32 i = 0; i < HELD; ++i) {
+    Rank held[Held];
+    TB_UNROLL for (u32 i = 0; i < Held; ++i) {
       const u32 expert = i * ROUTE_LANES + lane;
       const Rank rank = rank_at(expert < count ? expert : 0);
       held[i] = expert < count ? rank : 0;
@@ -116,11 +148,8 @@ struct Router : Arguments {
       }
     }
     if (lane == 0) weights[token * (top_k + 1) + top_k] = routed_scale / (total + 1e-20F);
-    for (i64 slot = top_k + lane; slot < slots; slot += ROUTE_LANES)
-      chosen[token * slots + slot] = experts + slot - top_k;
   }
 
- private:
   // A bit for each of the top_groups groups whose two best experts have the highest sums.
   template <class All>
   TB_DEVICE u32 best_groups(All all, u32 group_size) const {
@@ -150,5 +179,5 @@ struct Router : Arguments {
 extern "C" __global__ void __launch_bounds__(256) moe_route(TB_PARAMETERS(moe_route)) {
   tb::await_predecessor();
   const tb::i64 token = (tb::i64{blockIdx.x} * blockDim.x + threadIdx.x) / ROUTE_LANES;
-  if (token < tokens) tb::moe::Router{TB_ARGUMENTS}.route(token);
+  if (token < tokens) tb::moe::Router{TB_ARGUMENTS}.route<ROUTE_LANES == 1 ? 4 : 1024 / ROUTE_LANES>(token);
 }

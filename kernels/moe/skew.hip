@@ -1,9 +1,21 @@
-// Makes the test data's routing uneven, as a model's is: some experts are liked by every token.
+// Makes the test data's routing uneven, as a model's is: some experts are liked by every token. Given ids are
+// neighbours from a random start, and every 29th is -1.
 #include "tunebook/arguments.h"
 
 using namespace tb;
 
 extern "C" __global__ void moe_skew(TB_PARAMETERS(moe_skew)) {
+#if GIVEN
+  const i64 choices = MAPPED ? all_experts : experts, apart = choices / experts;
+  const u32 draw = blockIdx.x * 2654435769U >> 16;
+  for (i64 slot = threadIdx.x; slot < top_k; slot += blockDim.x) {
+    const i64 pair = blockIdx.x * top_k + slot;
+    ids[pair] =
+        pair % 29 == 28 ? -1 : ((draw * (draw + 0x30000LL) >> 18) * choices / 0x10000 + slot) % choices;
+  }
+  for (i64 id = threadIdx.x; MAPPED && blockIdx.x == 0 && id < all_experts; id += blockDim.x)
+    expert_map[id] = id % apart == 0 && id / apart < experts ? experts - 1 - id / apart : -1;
+#else
   for (i64 expert = threadIdx.x; expert < experts; expert += blockDim.x) {
     LOGITS_DTYPE& logit = logits[blockIdx.x * ld_logits + expert];
     const float liking = static_cast<float>(static_cast<u32>(expert) * 2654435769U >> 24) / 256.0F;
@@ -11,4 +23,5 @@ extern "C" __global__ void moe_skew(TB_PARAMETERS(moe_skew)) {
     const float uniform = to_float(logit);
     logit = from_float<LOGITS_DTYPE>(uniform + 2.0F * uniform * uniform * uniform + 0.25F * liking);
   }
+#endif
 }

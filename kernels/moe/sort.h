@@ -4,6 +4,7 @@
 // the same wherever it lies.
 #pragma once
 
+#include "experts.h"
 #include "primitives/vectors.h"
 #include "route.h"
 
@@ -49,10 +50,12 @@ extern "C" __global__ void __launch_bounds__(tb::moe::sort_threads) moe_sort(TB_
   counts[own] = 0;
   await_predecessor();
   for (int token = wave_index(); sort_routes && token < tokens; token += sort_threads / wave_size)
-    Router{TB_ARGUMENTS}.route(token);
+    Router{TB_ARGUMENTS}.route<8>(token);
   __syncthreads();
 #pragma unroll 4
-  for (u32 pair = own; pair < pairs; pair += sort_threads) atomicAdd(&counts[chosen[pair]], 1U);
+  for (u32 pair = own; pair < pairs; pair += sort_threads) {
+    if (!GIVEN || chosen[pair] >= 0) atomicAdd(&counts[chosen[pair]], 1U);
+  }
   __syncthreads();
 
   Tile* const all = static_cast<Tile*>(tiles);
@@ -64,8 +67,11 @@ extern "C" __global__ void __launch_bounds__(tb::moe::sort_threads) moe_sort(TB_
   for (u32 index = tile.total + own; index < most_tiles; index += sort_threads) all[index] = {};
 #pragma unroll 4
   for (u32 pair = own; pair < pairs; pair += sort_threads) {
-    const u32 row = atomicAdd(&counts[chosen[pair]], 1U);
+    if (GIVEN && chosen[pair] < 0) continue;
+    const u32 token = pair / static_cast<u32>(slots), row = atomicAdd(&counts[chosen[pair]], 1U);
     row_of_pair[pair] = row;
-    token_of_row[row] = pair / static_cast<u32>(slots);
+    token_of_row[row] = token;
+    if constexpr (weighs_input || weighs_parts)
+      weight_of_row[row] = weight_of(TB_ARGUMENTS, token, pair - token * slots);
   }
 }

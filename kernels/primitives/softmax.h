@@ -17,21 +17,42 @@ TB_DEVICE float greater(float a, float b) {
 }
 
 // From the product of a query and a key to their score. Every kernel goes through this, so it is the place
-// for a change to the scores, such as a soft cap. Attention's kernels mask products and find the highest
-// first, so the function must increase, and must keep minus infinity.
+// for a change to the scores, such as the soft cap of an operator whose option `capped` is on. Attention's
+// kernels mask products and find the highest first, so the function must increase, and must keep minus
+// infinity.
 struct Scoring {
-  float factor;
+#if CAPPED
+  static constexpr bool is_capped = true;
+#else
+  static constexpr bool is_capped = false;
+#endif
+  float factor, cap;
 
-  static TB_DEVICE Scoring with_scale(float scale) { return {scale * log2_e}; }
+  static TB_DEVICE Scoring with_scale(float scale, float soft_cap = 0) {
+    return {scale * log2_e * (is_capped ? 2 / soft_cap : 1), soft_cap * log2_e};
+  }
   // For products that lack a factor, such as a quantized operand's scale.
-  TB_DEVICE Scoring times(float missing) const { return {factor * missing}; }
+  TB_DEVICE Scoring times(float missing) const { return {factor * missing, cap}; }
 
-  TB_DEVICE float operator()(float product) const { return product * factor; }
+  TB_DEVICE float operator()(float product) const {
+    if constexpr (!is_capped) return product * factor;
+    const float capped = cap - 2 * cap * fast_reciprocal(1 + fast_exp2(product * factor));  // cap * tanh
+    return product == minus_infinity() ? product : capped;
+  }
 };
 
 struct alignas(8) Softmax {
   float peak = -3e38F;  // finite even before the first score, so that differences from it are never NaN
   float sum = 0;
+
+  // A row that starts with a sink: a score, in base e, whose value is zero. Of the threads that share the
+  // row's sum, one `counts` it.
+  static TB_DEVICE Softmax with_sink(float sink, bool counts) {
+    Softmax row;
+    row.raise(sink * log2_e);
+    if (counts) row.add(sink * log2_e);
+    return row;
+  }
 
   // Gives the factor by which the weights so far shrink.
   TB_DEVICE float raise(float score) {

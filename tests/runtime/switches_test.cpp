@@ -32,8 +32,8 @@ TEST_F(Tuned, ShapesAreCountedWithNoDatabaseAndTuneTakesTheFile) {
   };
   serve({});
   EXPECT_EQ(json::parse(read_file(record_of(::getpid()))), json::parse(R"([
-    {"op": "sums", "rows": 3, "columns": 9, "lossy": 1, "calls": 3},
-    {"op": "sums", "rows": 5, "columns": 9, "lossy": 1, "calls": 1}])"));
+    {"op": "sums", "rows": 3, "columns": 9, "lossy": 1, "calls": 3, "match": "none", "declined": true},
+    {"op": "sums", "rows": 5, "columns": 9, "lossy": 1, "calls": 1, "match": "none", "declined": true}])"));
   output_of({"tune", "--op", operators_folder() / "sums.json", "--shapes", record_of(::getpid()), "--device",
              "cpu"});
   EXPECT_EQ(open_sums(tunebook::Book{"tunebook.db"}, "lossy=true").plan({5, 9}).info().match, TB_MATCH_EXACT);

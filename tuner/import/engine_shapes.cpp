@@ -187,7 +187,7 @@ class EngineShapes {
     if (experts.top_k == 0) return;
     MoeRow row = experts.moe;
     erase(row.settings, {"shared_experts"});
-    if (!for_vllm_ || !experts.routes_as_moe_does) {
+    if (!for_vllm_) {
       erase(row.settings, {"routing", "renormalize", "groups", "top_groups"});
       row.settings.emplace_back("routing", Value::word("given"));
     }

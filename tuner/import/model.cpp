@@ -283,7 +283,6 @@ class ModelReader {
       found.moe = routed(
           routing, {{"hidden", input}, {"inner", found.width}, {"experts", found.count}, {"top_k", top_k}});
       found.top_k = top_k;
-      found.routes_as_moe_does = config_.flag("USUAL_ROUTER");
       check_blocks(found.moe.types, "the experts", found.width);
       // Shared experts like the others, and without a gate of their own, join them.
       if (!found.shared || shared_gate || input != hidden || shared_width % whole_width != 0) return;
@@ -307,18 +306,16 @@ class ModelReader {
     MoeRow moe{.settings = std::move(sizes),
                .types = quantization_.layer(module_names(config_.word("EXPERTS_MODULE") + ".0", "down"),
                                             model_.dtype),
-               .function = our_function(config_.word("EXPERT_FUNCTION")),
-               .unsupported = config_.word("EXPERT_LIMIT")};
+               .function = our_function(config_.word("EXPERT_FUNCTION"))};
     if (const auto weights = config_.find("EXPERT_WEIGHTS");
         weights && type_word(weights->to_string()) != type_word(moe.types.a_type))
       moe.types = {.a_type = model_.dtype, .b_type = weights->to_string()};
-    if (const std::int64_t groups = config_.size("GROUPS"); groups > 1 || routing == "sigmoid")
+    const bool is_given = routing != "softmax" && routing != "sigmoid";  // by a router that runs before
+    if (const std::int64_t groups = config_.size("GROUPS"); !is_given && (groups > 1 || routing == "sigmoid"))
       moe.settings.insert(moe.settings.end(),
                           {{"groups", groups}, {"top_groups", config_.size("TOP_GROUPS")}});
-    if (routing != "softmax") moe.settings.emplace_back("routing", Value::word(routing));
-    if (!config_.flag("RENORMALIZE")) moe.settings.emplace_back("renormalize", 0);
-    if (routing != "softmax" && routing != "sigmoid" && routing != "given")
-      moe.unsupported = fmt::format("moe has no routing by {}", quote(routing));
+    if (routing != "softmax") moe.settings.emplace_back("routing", Value::word(is_given ? "given" : routing));
+    if (!is_given && !config_.flag("RENORMALIZE")) moe.settings.emplace_back("renormalize", 0);
     if (config_.flag("GATED") == (moe.function == "relu2"))
       moe.unsupported = "moe's experts have no gate if their function is relu2, and otherwise have one";
     if (config_.flag("EXPERT_BIAS")) moe.settings.emplace_back("biases", 1);
@@ -339,6 +336,7 @@ class ModelReader {
 
 std::string our_function(const std::string& function) {
   if (function == "swish") return "silu";
+  if (function == "swigluoai") return "clamped_swiglu";
   const bool is_tanh = function == "gelu_new" || function == "gelu_fast" || function == "gelu_pytorch_tanh";
   return is_tanh ? "gelu_tanh" : function;
 }

@@ -65,7 +65,6 @@ struct Model {
     MoeRow moe{};                           // its settings lack only `tokens`
     std::optional<Mlp> shared{};            // its `layers` is 0
     bool moe_takes_shared = false;          // as `shared_experts` among its settings
-    bool routes_as_moe_does = true;         // in an engine too; other routers hand moe their choices
     bool operator==(const Experts&) const = default;
   };
 

@@ -41,7 +41,9 @@ void ModelShapes::add_decode(const Model::Attention& attention) const {
   paged.used = attention.causal && !attention.latent;
   paged.settings.insert(paged.settings.end(), {{"kv_heads", attention.kv_heads}, {"head_dim", width}});
   if (attention.window > 0) paged.settings.emplace_back("window", attention.window);
-  if ((width != 64 && width != 128 && width != 256) || (paged.used && width != attention.head_dim))
+  if (attention.has_sinks) paged.settings.emplace_back("sinks", 1);
+  if (attention.is_capped) paged.settings.emplace_back("capped", 1);
+  if (width % 8 != 0 || width > 256 || (paged.used && width != attention.head_dim))
     paged.lacking = no_such_operator(fmt::format("paged_attention with heads of {}", attention.head_dim));
   add(std::move(paged));
 }

@@ -19,7 +19,7 @@ ShapeEntry moe_entry(const MoeRow& row, ShapeEntry entry) {
     entry.settings.emplace_back(name, value == Value::word("token_channel") ? Value::word("channel") : value);
   if (row.function != "silu") entry.settings.emplace_back("function", Value::word(row.function));
 
-  entry.unsupported = row.unsupported.empty() ? types.unsupported : row.unsupported;
+  entry.unsupported = row.unsupported.empty() && types.b_type != "mxfp4" ? types.unsupported : row.unsupported;
   if (entry.unsupported.starts_with("gemm")) entry.unsupported.replace(0, 4, "moe");
   if (!entry.unsupported.empty()) return entry;
   static const DefinitionPtr moe = load_operator("moe").definition;
@@ -46,8 +46,8 @@ void read_aiter_moe(MoeRow& row, std::string_view place,
   } else if (!scale.empty() && scale != "no") {
     row.unsupported = fmt::format("moe has no scales {}", quote(scale));
   }
-  if (!flag("use_g1u1", true)) row.unsupported = "moe's experts are gated";
-  if (flag("doweight_stage1", false)) row.unsupported = "moe weighs the experts' outputs, not their inputs";
+  if (!flag("use_g1u1", true)) row.unsupported = "moe's experts are gated, but for relu2";
+  if (flag("doweight_stage1", false)) row.settings.emplace_back("weights_on_input", 1);
 }
 
 }  // namespace tb

@@ -23,10 +23,12 @@ inline float given(std::optional<float> scale, const char* op) {
 struct PagedAttentionOptions {
   std::string dtype = "bf16", cache_dtype{};
   int head_dim = 128;  // 64, 128, 256
+  bool sinks = false, capped = false, lse = false;
 
   [[nodiscard]] std::string spell() const {
     return detail::setting("dtype", dtype) + detail::setting("cache_dtype", cache_dtype) +
-           detail::setting("head_dim", head_dim);
+           detail::setting("head_dim", head_dim) + detail::flag("sinks", sinks, false) +
+           detail::flag("capped", capped, false) + detail::flag("lse", lse, false);
   }
 };
 
@@ -41,13 +43,17 @@ struct PagedAttentionCall {
   HeadStrides q_strides{}, out_strides{};
   CacheStrides k_cache_strides{}, v_cache_strides{};
   std::int64_t table_stride = TB_DENSE;
+  const void* sinks = nullptr;
+  float soft_cap = 0.0F;
+  float* lse = nullptr;
 
   static constexpr const char* dims = "batch heads kv_heads context query_tokens page_size pages window";
   auto spread(const auto& use) const {
     return use(
         detail::Sizes{batch, heads, kv_heads, context, query_tokens, page_size, pages, window},
-        List<Arg>{q, k_cache, v_cache, page_table, lengths, out,
-            detail::given(scale, detail::paged_attention), k_scale, v_scale},
+        detail::up_to_last(List<Arg>{q, k_cache, v_cache, page_table, lengths, out,
+            detail::given(scale, detail::paged_attention), k_scale, v_scale, sinks, soft_cap, lse},
+            {sinks != nullptr, soft_cap != 0.0F, lse != nullptr}),
         detail::Sizes{q_strides.token, q_strides.head, k_cache_strides.page, k_cache_strides.slot,
             k_cache_strides.head, v_cache_strides.page, v_cache_strides.slot, v_cache_strides.head,
             table_stride, out_strides.token, out_strides.head});

@@ -21,17 +21,19 @@ struct MoeOptions {
   std::string scale{};  // none, tensor, channel, block, group
   std::optional<int> group_size{};  // 32, 64, 128
   bool zero_points = false;
-  std::string function{};  // silu, gelu
-  std::string routing{};  // softmax, sigmoid
+  std::string function{};  // silu, gelu, gelu_tanh, relu2, clamped_swiglu
+  std::string routing{};  // softmax, sigmoid, given
   bool renormalize = true;
   std::string logits_dtype{};
+  bool mapped = false, biases = false, weights_on_input = false;
 
   [[nodiscard]] std::string spell() const {
     return detail::setting("dtype", dtype) + detail::setting("w_dtype", w_dtype) +
            detail::setting("scale", scale) + detail::setting("group_size", group_size) +
            detail::flag("zero_points", zero_points, false) + detail::setting("function", function) +
            detail::setting("routing", routing) + detail::flag("renormalize", renormalize, true) +
-           detail::setting("logits_dtype", logits_dtype);
+           detail::setting("logits_dtype", logits_dtype) + detail::flag("mapped", mapped, false) +
+           detail::flag("biases", biases, false) + detail::flag("weights_on_input", weights_on_input, false);
   }
 };
 
@@ -44,14 +46,23 @@ struct MoeCall {
   const float* bias = nullptr;
   const void *gate_up_scale = nullptr, *down_scale = nullptr;
   const std::int8_t *gate_up_zero = nullptr, *down_zero = nullptr;
-  std::int64_t ldx = TB_DENSE, ld_logits = TB_DENSE, ldy = TB_DENSE;
+  std::int64_t ldx = TB_DENSE, ld_logits = TB_DENSE, ldy = TB_DENSE, all_experts = 0;
+  const std::int32_t* ids = nullptr;
+  const float* routing_weights = nullptr;
+  const std::int32_t* expert_map = nullptr;
+  const void *gate_up_bias = nullptr, *down_bias = nullptr;
+  float swiglu_limit = 7.0F, swiglu_alpha = 1.702F;
 
-  static constexpr const char* dims = "tokens hidden inner experts top_k shared_experts groups top_groups";
+  static constexpr const char* dims =
+      "tokens hidden inner experts top_k shared_experts groups top_groups all_experts?";
   auto spread(const auto& use) const {
     return use(
-        detail::Sizes{tokens, hidden, inner, experts, top_k, shared_experts, groups, top_groups},
-        List<Arg>{x, logits, gate_up, down, y, routed_scale, bias, gate_up_scale, down_scale, gate_up_zero,
-            down_zero},
+        detail::up_to_last(detail::Sizes{tokens, hidden, inner, experts, top_k, shared_experts, groups,
+            top_groups, all_experts}, {all_experts != 0}),
+        detail::up_to_last(List<Arg>{x, logits, gate_up, down, y, routed_scale, bias, gate_up_scale,
+            down_scale, gate_up_zero, down_zero, ids, routing_weights, expert_map, gate_up_bias, down_bias,
+            swiglu_limit, swiglu_alpha}, {ids != nullptr, routing_weights != nullptr, expert_map != nullptr,
+            gate_up_bias != nullptr, down_bias != nullptr, swiglu_limit != 7.0F, swiglu_alpha != 1.702F}),
         detail::Sizes{ldx, ld_logits, ldy});
   }
 };

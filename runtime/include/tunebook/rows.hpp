@@ -245,12 +245,14 @@ using Elementwise = Typed<detail::elementwise, ElementwiseOptions, ElementwiseCa
 // clang-format off: scripts/generate writes RopeOptions, RopeCall
 struct RopeOptions {
   std::string dtype = "bf16", table_dtype{};
-  bool interleaved = false, positions = true, cache = false, backward = false;
+  bool interleaved = false, positions = true, cache = false, backward = false, norm = false;
+  std::string cache_dtype{};
 
   [[nodiscard]] std::string spell() const {
     return detail::setting("dtype", dtype) + detail::setting("table_dtype", table_dtype) +
            detail::flag("interleaved", interleaved, false) + detail::flag("positions", positions, true) +
-           detail::flag("cache", cache, false) + detail::flag("backward", backward, false);
+           detail::flag("cache", cache, false) + detail::flag("backward", backward, false) +
+           detail::flag("norm", norm, false) + detail::setting("cache_dtype", cache_dtype);
   }
 };
 
@@ -265,12 +267,17 @@ struct RopeCall {
   const std::int64_t* slots = nullptr;
   HeadStrides q_strides{}, k_strides{}, v_strides{};
   CacheStrides k_cache_strides{}, v_cache_strides{};
+  const void *q_weight = nullptr, *k_weight = nullptr;
+  float eps = 1e-05F;
+  const float *k_scale = nullptr, *v_scale = nullptr;
 
   static constexpr const char* dims = "tokens heads kv_heads head_dim rotary_dim table_rows pages page_size";
   auto spread(const auto& use) const {
     return use(
         detail::Sizes{tokens, heads, kv_heads, head_dim, rotary_dim, table_rows, pages, page_size},
-        List<Arg>{q, k, cos_sin, positions, v, k_cache, v_cache, slots},
+        detail::up_to_last(List<Arg>{q, k, cos_sin, positions, v, k_cache, v_cache, slots, q_weight, k_weight,
+            eps, k_scale, v_scale}, {q_weight != nullptr, k_weight != nullptr, eps != 1e-05F,
+            k_scale != nullptr, v_scale != nullptr}),
         detail::Sizes{q_strides.token, q_strides.head, k_strides.token, k_strides.head, v_strides.token,
             v_strides.head, k_cache_strides.page, k_cache_strides.slot, k_cache_strides.head,
             v_cache_strides.page, v_cache_strides.slot, v_cache_strides.head});

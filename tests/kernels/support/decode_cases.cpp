@@ -14,6 +14,8 @@ void attend_in_float64(const Problem& problem, HostTensors& tensors) {
   const bool latent = tensors.contains("kv_cache");
   const double scale = tuned_scalar(problem, "scale");
   const Int window = latent ? 0 : dim_of(problem.definition(), problem.shape(), "window");
+  const bool is_capped = !latent && option_of(problem.definition(), problem.shape(), "capped").truth();
+  const double cap = is_capped ? tuned_scalar(problem, "soft_cap") : 0;
   const auto of = [&](const std::string& side, const char* what) { return (latent ? "kv" : side) + what; };
   HostTensor &q = tensors.at("q"), &out = tensors.at("out"), &table = tensors.at("page_table");
   const std::vector<Int>& cache_extents = tensors.at(of("k", "_cache")).operand.extents;
@@ -40,9 +42,12 @@ void attend_in_float64(const Problem& problem, HostTensors& tensors) {
     for (Int key = oldest; key <= position; ++key) {
       const double dot =
           std::inner_product(asked, asked + q.operand.extents[2], row_of("k", sequence, key, head), 0.0);
-      weights.push_back(std::exp(scale * factor("k") * dot));
+      const double score = scale * factor("k") * dot;
+      weights.push_back(std::exp(cap > 0 ? cap * std::tanh(score / cap) : score));
     }
-    const double total = std::accumulate(weights.begin(), weights.end(), 0.0);
+    const double sink = tensors.contains("sinks") ? std::exp(tensors.at("sinks").at({head})) : 0;
+    const double total = std::accumulate(weights.begin(), weights.end(), sink);
+    if (tensors.contains("lse")) tensors.at("lse").at({head, token}) = std::log(total);
     double* result = &out.at({token, head, 0});
     for (Int key = oldest; key <= position; ++key) {
       const double* value = row_of("v", sequence, key, head);
@@ -74,6 +79,14 @@ const Table& decode_table() {
       {"paged_attention", "batch=5 heads=2 kv_heads=2 context=1 query_tokens=2 head_dim=64", Rows::skewed},
       {"paged_attention",
        "batch=3 heads=2 kv_heads=1 context=90 query_tokens=3 page_size=8 window=2 head_dim=64"},
+      {"paged_attention", "batch=4 heads=6 kv_heads=2 context=200 head_dim=80 sinks=true lse=true",
+       Rows::padded},
+      {"paged_attention",
+       "batch=3 heads=2 kv_heads=1 context=100 query_tokens=2 window=40 head_dim=48 capped=true lse=true "
+       "cache_dtype=fp8"},
+      large("paged_attention", "batch=5 heads=64 kv_heads=8 context=5000 head_dim=64 sinks=true lse=true"),
+      large("paged_attention",
+            "batch=40 heads=8 kv_heads=4 context=900 head_dim=200 sinks=true capped=true dtype=f16"),
       // Many sequences in one block's range of keys, and one sequence in many ranges.
       large("paged_attention",
             "batch=150 heads=16 kv_heads=8 context=200 page_size=6 head_dim=64 cache_dtype=fp8"),

@@ -26,6 +26,17 @@ const Table& moe_table() {
       {"moe", "tokens=1 hidden=128 inner=128 experts=3 top_k=3 w_dtype=i4"},
       {"moe", "tokens=20 hidden=80 inner=48 experts=4 top_k=2 w_dtype=fp8 scale=channel routing=sigmoid"},
       {"moe", "tokens=5 hidden=77 inner=33 experts=4 top_k=2 w_dtype=fp8 dtype=f16", Rows::skewed},
+      {"moe",
+       "tokens=40 hidden=128 inner=64 experts=4 all_experts=8 top_k=3 routing=given mapped=true "
+       "function=gelu_tanh"},
+      {"moe",
+       "tokens=6 hidden=160 inner=96 experts=5 top_k=2 w_dtype=mxfp4 biases=true function=clamped_swiglu"},
+      {"moe",
+       "tokens=33 hidden=64 inner=72 experts=6 top_k=2 routing=given function=relu2 biases=true dtype=f16"},
+      {"moe",
+       "tokens=7 hidden=64 inner=32 experts=4 top_k=1 shared_experts=1 routing=given weights_on_input=true "
+       "w_dtype=fp8"},
+      {"moe", "tokens=3 hidden=32 inner=8 experts=1000 top_k=10"},
       model("gfx942", "moe",
             "tokens=4096 hidden=7168 inner=256 experts=256 top_k=8 shared_experts=1 groups=8 top_groups=4 "
             "routing=sigmoid w_dtype=fp8 scale=block"),

@@ -22,28 +22,29 @@ class MoeInFloat64 {
     };
     std::vector<Numbers> weights;
     for (std::int64_t token = 0; token < dim("tokens"); ++token) {
-      weights.push_back(route(row_of("logits", token), routed_scale));
+      weights.push_back(is("routing", "given") ? given(token, routed_scale)
+                                               : route(row_of("logits", token), routed_scale));
       std::ranges::fill(row_of("y", token), 0);
     }
-    const auto inner = static_cast<std::size_t>(dim("inner"));
-    const bool is_silu = is("function", "silu");
+    const bool on_input = is("weights_on_input", "true");
     for (std::int64_t expert = 0; expert < dim("experts") + dim("shared_experts"); ++expert) {
       Numbers gate_up, down;
+      const auto project = [&](const Numbers& matrix, const Numbers& input, const char* bias) {
+        Numbers sums = times(matrix, input);
+        if (tensors_.contains(bias))
+          std::ranges::transform(sums, row_of(bias, expert), sums.begin(), std::plus{});
+        return sums;
+      };
       for (std::int64_t token = 0; token < dim("tokens"); ++token) {
         const double weight = expert < dim("experts") ? weights[token][expert] : 1;
         if (weight == 0) continue;
         if (down.empty())
           std::tie(gate_up, down) = std::pair{matrix("gate_up", expert), matrix("down", expert)};
-        Numbers sums = times(gate_up, row_of("x", token));
-        for (std::size_t i = 0; i < inner; ++i) {
-          const double gate = sums[i];
-          const double share =
-              is_silu ? 1 / (1 + std::exp(-gate)) : std::erfc(-gate / std::numbers::sqrt2) / 2;
-          sums[i] = gate * share * sums[inner + i];
-        }
+        Numbers input;
+        for (const double x : row_of("x", token)) input.push_back(on_input ? weight * x : x);
         const auto y = row_of("y", token);
-        for (std::size_t i = 0; const double part : times(down, {sums.data(), inner}))
-          y[i++] += weight * part;
+        const Numbers parts = project(down, activate(project(gate_up, input, "gate_up_bias")), "down_bias");
+        for (std::size_t i = 0; const double part : parts) y[i++] += on_input ? part : weight * part;
       }
     }
   }
@@ -55,6 +56,47 @@ class MoeInFloat64 {
   [[nodiscard]] bool is(const char* option, const std::string& value) const {
     const Settings settings = parse_settings(std::string{option} + "=" + value);
     return option_of(problem_.definition(), problem_.shape(), option) == settings.begin()->second;
+  }
+
+  [[nodiscard]] Numbers activate(const Numbers& sums) const {
+    const auto inner = static_cast<std::size_t>(dim("inner"));
+    const auto each = [&](const auto& function) {
+      Numbers results;
+      for (std::size_t i = 0; i < inner; ++i)
+        results.push_back(function(sums[i], sums[sums.size() - inner + i]));
+      return results;
+    };
+    if (is("function", "silu"))
+      return each([](double gate, double up) { return gate / (1 + std::exp(-gate)) * up; });
+    if (is("function", "gelu"))
+      return each(
+          [](double gate, double up) { return gate * std::erfc(-gate / std::numbers::sqrt2) / 2 * up; });
+    if (is("function", "relu2")) return each([](double x, double) { return x > 0 ? x * x : 0; });
+    if (is("function", "gelu_tanh")) {
+      return each([](double gate, double up) {
+        const double inside = std::sqrt(2 / std::numbers::pi) * (gate + 0.044715 * std::pow(gate, 3));
+        return gate * (1 + std::tanh(inside)) / 2 * up;
+      });
+    }
+    const double limit = tuned_scalar(problem_, "swiglu_limit"),
+                 alpha = tuned_scalar(problem_, "swiglu_alpha");
+    return each([&](double gate, double up) {
+      gate = std::min(gate, limit);
+      return gate / (1 + std::exp(-alpha * gate)) * (std::clamp(up, -limit, limit) + 1);
+    });
+  }
+
+  Numbers given(std::int64_t token, double routed_scale) {
+    Numbers weights(dim("experts"));
+    for (std::int64_t slot = 0; slot < dim("top_k"); ++slot) {
+      double id = tensors_.at("ids").at({token, slot});
+      if (id >= 0 && tensors_.contains("expert_map"))
+        id = tensors_.at("expert_map").at({static_cast<std::int64_t>(id)});
+      if (id >= 0)
+        weights[static_cast<std::size_t>(id)] +=
+            routed_scale * tensors_.at("routing_weights").at({token, slot});
+    }
+    return weights;
   }
 
   // From the highest score down, and of equal ones the first.
@@ -101,7 +143,8 @@ class MoeInFloat64 {
     Numbers values(first, first + rows * width);
     if (is("scale", "none")) return values;
     HostTensor& scales = tensors_.at(name + "_scale");
-    const bool by_block = is("scale", "block"), by_group = is("scale", "group");
+    const bool by_block = is("scale", "block"), by_group = is("scale", "group"),
+               is_mxfp4 = is("w_dtype", "mxfp4");
     const auto zeros = tensors_.find(name + "_zero");
     for (std::int64_t index = 0; index < rows * width; ++index) {
       const std::int64_t row = index / width, nibble = index % width;
@@ -114,7 +157,11 @@ class MoeInFloat64 {
       const std::int64_t column = nibble / 32 * 32 + nibble % 32 / 8 * 2 + first_word[nibble % 8];
       const std::int64_t group = column * scales.operand.extents[1] / width;
       const double zero = zeros == tensors_.end() ? 0 : zeros->second.at({expert, group, row});
-      values[row * width + column] = (first[index] - zero) * scales.at({expert, group, row});
+      // By the nibble's value as a signed integer, from -8.
+      constexpr std::array e2m1{-0.0, -0.5, -1.0, -1.5, -2.0, -3.0, -4.0, -6.0,
+                                0.0,  0.5,  1.0,  1.5,  2.0,  3.0,  4.0,  6.0};
+      const double value = is_mxfp4 ? e2m1.at(static_cast<std::size_t>(first[index] + 8)) : first[index];
+      values[row * width + column] = (value - zero) * scales.at({expert, group, row});
     }
     return values;
   }

@@ -64,6 +64,14 @@ const Table& row_table() {
       {"rope",
        "tokens=5 heads=2 kv_heads=3 head_dim=13 rotary_dim=6 table_rows=50 pages=3 page_size=3 cache=true",
        Rows::skewed},
+      {"rope",
+       "tokens=9 heads=7 kv_heads=2 head_dim=128 table_rows=50 pages=5 page_size=4 cache=true norm=true "
+       "table_dtype=bf16",
+       Rows::padded},
+      {"rope",
+       "tokens=5 heads=3 kv_heads=1 head_dim=80 rotary_dim=32 table_rows=9 pages=4 page_size=2 cache=true "
+       "norm=true cache_dtype=fp8 interleaved=true dtype=f16"},
+      {"rope", "tokens=3 heads=2 kv_heads=1 head_dim=13 rotary_dim=6 table_rows=9 norm=true", Rows::skewed},
       model("gfx942", "rmsnorm", "tokens=4096 width=8192 residual=true out_dtype=fp8"),
       model("gfx90a", "layernorm", "tokens=4096 width=8192"),
       model("gfx1100", "layernorm_backward", "tokens=4096 width=8192"),

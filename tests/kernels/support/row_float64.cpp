@@ -5,6 +5,8 @@
 #include <complex>
 #include <functional>
 #include <numbers>
+#include <numeric>
+#include <span>
 
 #include "spaces/support/text.hpp"
 
@@ -169,7 +171,15 @@ class Float64 {
     });
   }
 
-  void rotate(const char* name, Int token, Int head) {
+  void normalize(const char* name, const char* weight, Int token, Int head) {
+    const std::span row{&at(name, {token, head, 0}), static_cast<std::size_t>(dim("head_dim"))};
+    const double squares = std::inner_product(row.begin(), row.end(), row.begin(), 0.0);
+    const double root = std::sqrt(squares / static_cast<double>(row.size()) + tuned_scalar(problem_, "eps"));
+    for (Int i = 0; double& value : row) value *= at(weight, {i++}) / root;
+  }
+
+  void rotate(const char* name, const char* weight, Int token, Int head) {
+    if (has(weight)) normalize(name, weight, token, head);
     const Int half = tensors_.at("cos_sin").operand.extents[1] / 2;
     const Int position =
         has("positions") ? static_cast<Int>(at("positions", {token})) : token % dim("table_rows");
@@ -187,15 +197,16 @@ class Float64 {
 
   void rope() {
     for (Int token = 0; token < tokens_; ++token) {
-      for (Int head = 0; head < dim("heads"); ++head) rotate("q", token, head);
+      for (Int head = 0; head < dim("heads"); ++head) rotate("q", "q_weight", token, head);
       const Int slot = has("slots") ? static_cast<Int>(at("slots", {token})) : -1;
       for (Int head = 0; head < dim("kv_heads"); ++head) {
-        rotate("k", token, head);
+        rotate("k", "k_weight", token, head);
         for (Int i = 0; slot >= 0 && i < dim("head_dim"); ++i) {
           at("k_cache", {slot / dim("page_size"), slot % dim("page_size"), head, i}) =
-              at("k", {token, head, i});
+              has("k_scale") ? rounded("k", at("k", {token, head, i})) / at("k_scale", {0})
+                             : at("k", {token, head, i});
           at("v_cache", {slot / dim("page_size"), slot % dim("page_size"), head, i}) =
-              at("v", {token, head, i});
+              at("v", {token, head, i}) / (has("v_scale") ? at("v_scale", {0}) : 1);
         }
       }
     }

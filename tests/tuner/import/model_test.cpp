@@ -117,12 +117,12 @@ TEST(PublicShapes, ModelsGiveTheWidthsOfTheirWeights) {
               AllOf(testing::Contains("qkv: m=1 n=768 k=2048 dtype=bf16 x48"),
                     testing::Not(testing::Contains(HasSubstr("gate_up")))));
   EXPECT_THAT(model_rows("meta-llama--Llama-4-Scout-17B-16E-Instruct", 1),
-              testing::Contains("shared_gate_up: m=1 n=16384 k=5120 dtype=bf16 x48"));
+              testing::Contains("moe: tokens=1 hidden=5120 inner=8192 experts=16 top_k=1 shared_experts=1 routing=given weights_on_input=1 dtype=bf16 x48"));
   EXPECT_THAT(
       model_rows("openai--gpt-oss-120b", 1),
       IsSupersetOf(
           {"o: m=1 n=2880 k=4096 dtype=bf16 bias=1 x36",
-           "!moe: tokens=1 hidden=2880 inner=2880 experts=128 top_k=4 dtype=bf16 w_dtype=mxfp4 x36"}));
+           "moe: tokens=1 hidden=2880 inner=2880 experts=128 top_k=4 biases=1 dtype=bf16 w_dtype=mxfp4 function=clamped_swiglu x36"}));
   EXPECT_THAT(model_rows("mistralai--Mixtral-8x7B-v0.1", 8),
               testing::Contains("moe: tokens=1 hidden=4096 inner=1792 experts=8 top_k=2 dtype=bf16 x32"));
 }
