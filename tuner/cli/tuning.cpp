@@ -41,6 +41,7 @@ TuneSettings settings_of(const TuningFlags& flags) {
                         .evals = flags.evals,
                         .timeout = parse_duration(flags.timeout, "--timeout"),
                         .must_repeat = !flags.nondeterministic,
+                        .is_for_engine = !flags.shapes.query.engine.empty(),
                         .ignore_pretuned = flags.no_pretuned};
   if (!flags.budget.empty()) settings.budget = parse_duration(flags.budget, "--budget");
   return settings;

@@ -39,6 +39,20 @@ std::size_t trials_without_gain(const std::vector<Observation>& trials) {
   return count;
 }
 
+// Those on this device of shapes that differ only a little, in their first dim, as an engine's token counts
+// do.
+std::size_t trials_of_neighbours(const Problem& problem, const SearchState& state) {
+  std::size_t trials = 0;
+  for (const Precedent& each : state.precedents) {
+    Shape shape = each.shape;
+    if (shape.dims.empty() || each.device.name != problem.device().name) continue;
+    const auto [least, most] = std::minmax({shape.dims[0], problem.shape().dims[0]});
+    shape.dims[0] = problem.shape().dims[0];
+    if (shape == problem.shape() && least < most && 2 * (most - least) <= least) trials += each.trials.size();
+  }
+  return trials;
+}
+
 class GuidedSearch final : public Search {
  public:
   GuidedSearch(const Problem& problem, const SearchState& state)
@@ -46,7 +60,8 @@ class GuidedSearch final : public Search {
         random_(state.seed + 0x9e3779b97f4a7c15 * state.trials.size()),
         pool_(problem, state, random_),
         hints_(problem, state, pool_),
-        model_(hints_.feature_weights(), hints_.beliefs()) {}
+        model_(hints_.feature_weights(), hints_.beliefs()),
+        is_covered_(4 * trials_of_neighbours(problem, state) >= 3 * fewest_trials) {}
 
   Proposal next(std::size_t count) override {
     take_in_trials();
@@ -93,9 +108,9 @@ class GuidedSearch final : public Search {
   // The model's own figure is noisy, so it decides only how long a run of fruitless trials must be.
   [[nodiscard]] bool has_converged(double likely_gain) const {
     const std::size_t tried = state_.trials.size();
-    const std::size_t patience = hints_.any() && !hints_.are_in_doubt() ? 12 : 30;
+    const std::size_t patience = hints_.are_in_doubt() || !hints_.any() ? 30 : is_covered_ ? 4 : 12;
     const std::size_t fruitless = trials_without_gain(state_.trials);
-    if (tried < fewest_trials) return false;
+    if (tried < (patience == 4 ? fewest_trials / 4 : fewest_trials)) return false;
     const bool expects_nothing = likely_gain < worthwhile_gain && !hints_.are_in_doubt();
     return fruitless >= (expects_nothing || tried >= 5 * patience ? patience : 2 * patience);
   }
@@ -175,6 +190,7 @@ class GuidedSearch final : public Search {
   Pool pool_;
   Hints hints_;
   GaussianProcess model_;
+  bool is_covered_;            // by the searches of its neighbours
   std::size_t seen_ = 0;       // of state_.trials
   std::vector<Trial> trials_;  // fastest first
   std::vector<Id> runners_up_;

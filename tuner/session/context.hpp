@@ -18,6 +18,7 @@ struct TuneSettings {
   std::optional<Seconds> budget;
   Seconds timeout{30};
   bool must_repeat = true;
+  bool is_for_engine = false;
   bool ignore_pretuned = false;
 };
 

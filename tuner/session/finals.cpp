@@ -32,14 +32,15 @@ std::vector<double> medians(std::span<const Measurement> times) {
 }
 
 // A library's kernel stands in for a call among other people's kernels, where ours cannot overlap each other.
-// So that is how the two are compared; `times` are those that are stored, from the round before.
+// So that is how the two are compared, but for an engine, where the neighbours are ours too; `times` are
+// those that are stored, from the round before.
 void settle_library_winner(BatchRun& run, const TrialRow& ours, const TrialList& algorithms,
                            std::span<const Measurement> times) {
   if (!run.batch.library_history) return;
   History& library = *run.batch.library_history;
   FinalsRequest request = request_for(run, {&ours}, algorithms);
   request.with_vendor = false;
-  request.apart = true;
+  request.apart = !run.context.settings.is_for_engine;
   const auto reply = algorithms.empty() ? std::nullopt : run.device.ask(std::move(request));
   const std::vector<double> us = reply ? medians(reply->times) : std::vector{0.0};
   const auto best = library_winner_of_round(library.standings(), algorithms, us.front(),
