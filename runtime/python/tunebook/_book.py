@@ -10,6 +10,7 @@ from tunebook._errors import ArgumentError
 from tunebook._moe import MoeCalls
 from tunebook._operators import Op
 from tunebook._rows import RowCalls
+from tunebook._weights import QuantizedWeight
 
 
 class Book(DecodeCalls, AttentionCalls, MoeCalls, RowCalls):
@@ -52,9 +53,15 @@ class Book(DecodeCalls, AttentionCalls, MoeCalls, RowCalls):
     ) -> Any:
         """Compute activation(alpha * scale * a[m,k] @ b[n,k].T + bias) + residual; see docs/gemm.md.
 
-        The types are the tensors' own, and a `b` of uint8 holds the 4-bit weights of `pack_int4`. Gives the
-        result, or None if `only_if_faster` declines.
+        The types are the tensors' own. `b` may come from `tunebook.checkpoints`, and one of uint8 holds the
+        4-bit weights of `pack_int4`. Gives the result, or None if `only_if_faster` declines.
         """
+        if isinstance(b, QuantizedWeight):
+            if b.packed == "mxfp4":
+                raise ArgumentError("gemm: mxfp4 weights serve only `moe`")
+            scale = {"channel": "token_channel", "group": None}.get(b.scale, b.scale)
+            b_scale = b.scales[0] if b.scale in ("tensor", "channel") else b.scales
+            b, b_zero, group_size = b.values, b.zeros, b.group_size
         try:
             if out is not None and out_dtype is None:
                 out_dtype = out.dtype

@@ -4,6 +4,7 @@ from typing import Any
 
 from tunebook._errors import ArgumentError
 from tunebook._operators import Operators
+from tunebook._weights import given
 
 
 def _dims(name: str, q: Any, cache: Any, cache_rank: int, page_table: Any) -> dict[str, int]:
@@ -41,14 +42,21 @@ class DecodeCalls(Operators):
         k_scale: Any = None,
         v_scale: Any = None,
         out: Any = None,
+        sinks: Any = None,
+        soft_cap: float | None = None,
+        return_lse: bool = False,
     ) -> Any:
         """Attend from q [tokens, heads, head_dim] to caches [pages, page_size, kv_heads, head_dim].
 
         The scale of the scores defaults to 1 / sqrt(head_dim). An fp8 cache needs the other two.
-        With a `window`, a query sees at most that many keys, its own included.
+        With a `window`, a query sees at most that many keys, its own included. `return_lse` adds a second
+        result, the log-sum-exp [heads, tokens].
         """
         dims = _dims("paged_attention", q, k_cache, 4, page_table)
-        op = self.op("paged_attention", dtype=q.dtype, cache_dtype=k_cache.dtype, head_dim=q.shape[2])
+        extras = given(sinks=sinks is not None, capped=soft_cap is not None, lse=return_lse)
+        op = self.op(
+            "paged_attention", dtype=q.dtype, cache_dtype=k_cache.dtype, head_dim=q.shape[2], **extras
+        )
         scale = q.shape[2] ** -0.5 if scale is None else scale
         return op(
             q,
@@ -62,6 +70,7 @@ class DecodeCalls(Operators):
             v_scale,
             kv_heads=k_cache.shape[2],
             window=window,
+            **given(sinks=sinks, soft_cap=soft_cap),
             **dims,
         )
 

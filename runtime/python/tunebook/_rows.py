@@ -8,6 +8,7 @@ from typing import Any
 
 from tunebook._errors import ArgumentError
 from tunebook._operators import Operators
+from tunebook._weights import given
 
 
 def _width(name: str, tensor: Any, gated: bool = False) -> int:
@@ -190,8 +191,17 @@ class RowCalls(Operators):
         k_cache: Any = None,
         v_cache: Any = None,
         slots: Any = None,
+        k_scale: Any = None,
+        v_scale: Any = None,
+        q_weight: Any = None,
+        k_weight: Any = None,
+        eps: float | None = None,
     ) -> None:
-        """Rotate q and k, each [tokens, heads, head_dim], in place. The last four also fill a cache."""
+        """Rotate q and k, each [tokens, heads, head_dim], in place.
+
+        With `slots`, k and v also go to their caches, which need the scales if they have 8 bits. With the
+        weights, each head first goes through an RMS norm.
+        """
         head_dim, rotary = _width("rope", q), _width("rope", cos_sin)
         if len(q.shape) != 3 or len(getattr(k, "shape", ())) != 3:
             raise ArgumentError("rope: q and k must be [tokens, heads, head_dim]")
@@ -203,6 +213,9 @@ class RowCalls(Operators):
             positions=positions is not None,
             cache=slots is not None,
             backward=backward,
+            **given(
+                norm=q_weight is not None, cache_dtype=k_scale is not None and getattr(k_cache, "dtype", None)
+            ),
         )
         pages, page_size, *_ = k_cache.shape if len(getattr(k_cache, "shape", ())) == 4 else (None, None)
         op(
@@ -222,6 +235,7 @@ class RowCalls(Operators):
             table_rows=cos_sin.shape[0] if len(cos_sin.shape) > 1 else 1,
             pages=pages,
             page_size=page_size,
+            **given(k_scale=k_scale, v_scale=v_scale, q_weight=q_weight, k_weight=k_weight, eps=eps),
         )
 
 

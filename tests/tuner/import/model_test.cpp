@@ -117,12 +117,12 @@ TEST(PublicShapes, ModelsGiveTheWidthsOfTheirWeights) {
               AllOf(testing::Contains("qkv: m=1 n=768 k=2048 dtype=bf16 x48"),
                     testing::Not(testing::Contains(HasSubstr("gate_up")))));
   EXPECT_THAT(model_rows("meta-llama--Llama-4-Scout-17B-16E-Instruct", 1),
-              testing::Contains("moe: tokens=1 hidden=5120 inner=8192 experts=16 top_k=1 shared_experts=1 routing=given weights_on_input=1 dtype=bf16 x48"));
-  EXPECT_THAT(
-      model_rows("openai--gpt-oss-120b", 1),
-      IsSupersetOf(
-          {"o: m=1 n=2880 k=4096 dtype=bf16 bias=1 x36",
-           "moe: tokens=1 hidden=2880 inner=2880 experts=128 top_k=4 biases=1 dtype=bf16 w_dtype=mxfp4 function=clamped_swiglu x36"}));
+              testing::Contains("moe: tokens=1 hidden=5120 inner=8192 experts=16 top_k=1 shared_experts=1 "
+                                "routing=given weights_on_input=1 dtype=bf16 x48"));
+  EXPECT_THAT(model_rows("openai--gpt-oss-120b", 1),
+              IsSupersetOf({"o: m=1 n=2880 k=4096 dtype=bf16 bias=1 x36",
+                            "moe: tokens=1 hidden=2880 inner=2880 experts=128 top_k=4 biases=1 dtype=bf16 "
+                            "w_dtype=mxfp4 function=clamped_swiglu x36"}));
   EXPECT_THAT(model_rows("mistralai--Mixtral-8x7B-v0.1", 8),
               testing::Contains("moe: tokens=1 hidden=4096 inner=1792 experts=8 top_k=2 dtype=bf16 x32"));
 }
@@ -152,7 +152,7 @@ TEST(ModelConfig, NothingThatShapesALayerHasASilentDefault) {
               ElementsAre(HasSubstr(R"(has no "num_experts_per_tok")"), HasSubstr("TUNEBOOK_RECORD")));
   const ShapeList scoring = small_list(
       "deepseek_v3", experts + R"(, "num_experts_per_tok": 2, "scoring_func": "sqrtsoftplus")", "moe");
-  EXPECT_THAT(scoring.entries.at(0).unsupported, HasSubstr("sqrtsoftplus"));
+  EXPECT_THAT(spelled(scoring), ElementsAre(HasSubstr("routing=given")));
 }
 
 TEST(ModelConfig, AnUnknownFamilyIsReadWithANote) {
@@ -169,7 +169,7 @@ TEST(ModelConfig, EachLayerHasItsOwnBlocks) {
   const ShapeList hybrid = small_list("nemotron_h", experts + R"("hybrid_override_pattern": "ME*E")");
   EXPECT_THAT(spelled(hybrid),
               AllOf(Contains("qkv: m=1 n=512 k=256 dtype=bf16 x1"), Not(Contains(HasSubstr("up: m="))),
-                    Contains(testing::MatchesRegex("!moe: .* inner=128 .* x2"))));
+                    Contains(testing::MatchesRegex("moe: .* inner=128 .* function=relu2 x2"))));
   EXPECT_THAT(hybrid.notes, Contains(HasSubstr("\"Mamba\" in 1 of its 4 layers")));
   EXPECT_THAT(
       spelled(small_list("mimo_v2_flash", experts + R"("moe_layer_freq": [0, 1, 1, 1])")),
