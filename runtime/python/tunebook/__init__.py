@@ -23,12 +23,14 @@ from tunebook._operators import Op, Plan
 from tunebook._tuning import tune
 
 if TYPE_CHECKING:
+    from tunebook import checkpoints as checkpoints
     from tunebook import functional as functional
     from tunebook._custom_ops import custom_op as custom_op
     from tunebook._linear import Linear as Linear
     from tunebook._linear import linear as linear
     from tunebook._linear import swap_linears as swap_linears
     from tunebook._linear import use as use
+    from tunebook.transformers import accelerate as accelerate
 
 __version__ = _native.version
 __all__ = [
@@ -59,8 +61,10 @@ _NEED_TORCH = {
 
 def __getattr__(name: str) -> Any:
     """Import PyTorch only for the names that need it."""
-    if name == "functional":
-        return importlib.import_module("tunebook.functional")
+    if name in ("checkpoints", "functional"):
+        return importlib.import_module(f"tunebook.{name}")
+    if name == "accelerate":
+        return importlib.import_module("tunebook.transformers").accelerate
     if name not in _NEED_TORCH:
         raise AttributeError(f"module 'tunebook' has no attribute {name!r}")
     for each, module in _NEED_TORCH.items():

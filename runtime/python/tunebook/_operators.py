@@ -36,7 +36,10 @@ class Op(_native.Operator):
         chosen = self._plan(_wheels.device_name(device), **dims)
         if chosen is None:
             return None
-        return Plan(*chosen[:3], json.loads(chosen[3]), *chosen[4:])
+        match, config, variant, params, reason, workspace_bytes, us, vendor_us, engine_us = chosen
+        return Plan(
+            match, config, variant, json.loads(params), reason, workspace_bytes, us, vendor_us, engine_us
+        )
 
     def prepare(self, device: str, shapes: Iterable[Mapping[str, int]]) -> int:
         """Load the code of these shapes ahead of the first request, and give the largest workspace."""

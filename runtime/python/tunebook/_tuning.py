@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-from tunebook import _frameworks, _native, _wheels
+from tunebook import _engines, _frameworks, _native, _wheels
 from tunebook._errors import ArgumentError, Error
 
 _PROGRAM = Path(_native.__file__).with_name("bin") / "tune"
@@ -20,10 +20,19 @@ _File = str | os.PathLike[str]
 
 
 def main() -> NoReturn:
-    """Become the program."""
+    """Become the program, with what needs Python: models on the hub, and an engine's kernels."""
+    words = sys.argv[1:]
+    engine = _engines.value_of("--for", words)
+    try:
+        words = _engines.with_hub_models(words)
+        if engine in _engines.NAMES and words[0].startswith("-") and not {"--dry-run", "--help"} & set(words):
+            sys.exit(_engines.tune_and_race([str(_PROGRAM), *words], engine))
+    except ArgumentError as error:
+        print(f"tune: {error}", file=sys.stderr)
+        sys.exit(_BAD_INPUT)
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores them, and exec would keep that
         signal.signal(number, signal.SIG_DFL)
-    os.execve(_PROGRAM, [str(_PROGRAM), *sys.argv[1:]], _wheels.environment())
+    os.execve(_PROGRAM, [str(_PROGRAM), *words], _wheels.environment())
 
 
 def tune(
@@ -39,6 +48,7 @@ def tune(
     seed: int | None = None,
     tp: int | None = None,
     tokens: Sequence[int] | None = None,
+    engine: str | None = None,
     no_pretuned: bool = False,
     no_library: bool = False,
     allow_nondeterministic: bool = False,
@@ -48,7 +58,7 @@ def tune(
     """Run `tune` with these flags, and give the winners as `tune show --json` does.
 
     `op` is a name, a definition's path, or None if the shapes name their own. `shapes` is whatever --shapes
-    takes, or a list of such files and of a shape file's objects.
+    takes, or a list of such files and of a shape file's objects. `engine` is --for.
     """
     with tempfile.TemporaryDirectory() as folder:
         sources = [shapes] if isinstance(shapes, str | os.PathLike | Mapping) else list(shapes)
@@ -67,6 +77,7 @@ def tune(
             "timeout": timeout,
             "seed": seed,
             "tp": tp,
+            "for": engine,
             "tokens": None if tokens is None else ",".join(map(str, tokens)),
         }
         given = [f"--{name}={value}" for name, value in flags.items() if value is not None]
@@ -74,9 +85,11 @@ def tune(
         given += ["--no-pretuned"] * no_pretuned + ["--require-complete"] * require_complete
         given += ["--allow-nondeterministic"] * allow_nondeterministic + ["--no-library"] * no_library
         with Path(folder, "winners.json").open("w+") as winners:
-            _run([str(_PROGRAM), "--json", *given], winners.fileno(), quiet)
+            _run([str(_PROGRAM), "--json", *_engines.with_hub_models(given)], winners.fileno(), quiet)
             winners.seek(0)
             found: list[dict[str, Any]] = json.load(winners)
+    if engine:
+        _engines.race(str(_PROGRAM), os.fspath(db), engine)
     return found
 
 

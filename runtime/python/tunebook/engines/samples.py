@@ -1,0 +1,98 @@
+"""Random tensors for a tuned shape, from which an engine's peers make their pairs."""
+
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from tunebook.engines import _layers
+from tunebook.engines._race import Pair
+
+_Shape = Mapping[str, Any]
+
+EPS = 1e-5
+TYPES = {
+    "bf16": torch.bfloat16,
+    "f16": torch.float16,
+    "f32": torch.float32,
+    "e4m3fn": torch.float8_e4m3fn,
+    "e4m3fnuz": torch.float8_e4m3fnuz,
+    "i4": torch.uint8,
+}
+
+
+def device() -> torch.device:
+    return (
+        torch.device("cuda", torch.cuda.current_device())
+        if torch.cuda.is_available()
+        else torch.device("cpu")
+    )
+
+
+def fill(tensor: Tensor, is_scale: bool = False) -> Tensor:
+    """Zeros would draw less power, and so run faster, than real data."""
+    if is_scale:
+        return tensor.fill_(0.01 if tensor.is_floating_point() else 120)
+    if not tensor.is_floating_point():
+        tensor.view(-1).view(torch.uint8).random_()
+        return tensor
+    if tensor.element_size() > 1:
+        return tensor.uniform_(-1, 1)
+    return tensor.copy_(torch.empty_like(tensor, dtype=torch.bfloat16).uniform_(-1, 1))
+
+
+def random(*sizes: int, dtype: torch.dtype) -> Tensor:
+    return fill(torch.empty(sizes, dtype=dtype, device=device()))
+
+
+_weight = functools.lru_cache(maxsize=8)(random)
+
+
+def projection(shape: _Shape) -> tuple[Tensor, _layers.Projection]:
+    """Give the 16-bit input and the layer of a gemm."""
+    m, n, k, dtype = shape["m"], shape["n"], shape["k"], TYPES[shape["out_dtype"]]
+    weight = _weight(n, k // (2 if shape["b_dtype"] == "i4" else 1), dtype=TYPES[shape["b_dtype"]])
+    groups = (k // shape["group_size"], n)
+    sizes = {"tensor": (1,), "token_channel": (n,), "block": (-(-n // 128), -(-k // 128)), "group": groups}
+    kind = shape["scale"]
+    scales = (
+        None
+        if kind == "none"
+        else random(*sizes[kind], dtype=dtype if kind == "group" else torch.float32).abs()
+    )
+    return random(m, k, dtype=dtype), _layers.Projection(
+        weight,
+        random(n, dtype=dtype) if shape["bias"] else None,
+        scales,
+        weight.new_zeros(groups, dtype=torch.int8) if shape["zero_points"] else None,
+        scales if kind == "tensor" else None,
+    )
+
+
+def norm(shape: _Shape, theirs: Callable[..., object]) -> Pair:
+    """`theirs` takes x, the weight and perhaps the residual."""
+    x, residual = (random(shape["tokens"], shape["width"], dtype=TYPES[shape["dtype"]]) for _ in range(2))
+    return Pair(
+        lambda x, weight, residual=None: _layers.norm(x, weight, EPS, residual).run_anyway(),
+        theirs,
+        [x, x[0].clone(), *([residual] if shape["residual"] else [])],
+    )
+
+
+def decode(shape: _Shape) -> tuple[Tensor, Tensor, Tensor, Tensor, dict[str, Any]]:
+    """Give q, a cache of keys beside values, its page table, ragged lengths, and `decode`'s keywords."""
+    batch, width, dtype = shape["batch"], shape["context"] // shape["page_size"], TYPES[shape["dtype"]]
+    q = random(batch, shape["heads"], shape["head_dim"], dtype=dtype)
+    cache = random(batch * width, shape["page_size"], shape["kv_heads"], 2 * shape["head_dim"], dtype=dtype)
+    table = torch.randperm(batch * width, dtype=torch.int32, device=q.device).view(batch, width)
+    lengths = torch.linspace(shape["context"] // 2, shape["context"], batch, device=q.device).int()
+    sinks = random(shape["heads"], dtype=dtype) if shape["sinks"] else None
+    return (
+        q,
+        cache,
+        table,
+        lengths,
+        {"window": shape["window"], "sinks": sinks, "soft_cap": 30.0 if shape["capped"] else None},
+    )

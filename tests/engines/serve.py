@@ -1,0 +1,45 @@
+"""Serves checkpoints in vLLM, one after another, and writes what each generated beside it.
+
+python serve.py SETTINGS FOLDER...
+"""
+
+import json
+import sys
+from pathlib import Path
+
+# The first prompt is prefilled in chunks, and the others find its start in the cache.
+PROMPTS = [list(range(3, 73)), [*range(3, 40), 99, 98], [7]]
+
+if __name__ == "__main__":
+    import vllm
+
+    for folder in sys.argv[2:]:
+        # vLLM would inspect the class in a process of its own, which takes as long as its import.
+        (name,) = json.loads(Path(folder, "config.json").read_text())["architectures"]
+        vllm.ModelRegistry.register_model(name, vllm.ModelRegistry.models[name].load_model_cls())
+        print(f"serving {folder}", flush=True)
+        settings = {"max_model_len": 128, "max_num_batched_tokens": 32, "max_num_seqs": 4, "block_size": 16}
+        settings |= {
+            "kv_cache_memory_bytes": 1 << 22,
+            "gpu_memory_utilization": 0.05,
+            "enable_prefix_caching": True,
+        }
+        llm = vllm.LLM(folder, skip_tokenizer_init=True, **settings | json.loads(sys.argv[1]))
+        sampling = vllm.SamplingParams(
+            max_tokens=4, temperature=0, logprobs=20, ignore_eos=True, detokenize=False
+        )
+        results = [
+            {
+                "tokens": [*result.prompt_token_ids, *result.outputs[0].token_ids],
+                "logprobs": [
+                    {token: each.logprob for token, each in step.items()}
+                    for step in result.outputs[0].logprobs
+                ],
+                "cached": result.num_cached_tokens,
+            }
+            for prompts in (PROMPTS[:1], PROMPTS[1:])
+            for result in llm.generate(
+                [{"prompt_token_ids": each} for each in prompts], sampling, use_tqdm=False
+            )
+        ]
+        Path(folder, "results.json").write_text(json.dumps(results))
