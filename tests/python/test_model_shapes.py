@@ -65,7 +65,7 @@ def config_of(family):
     """Six layers hold a whole period of most patterns. Biases and key heads move off their defaults."""
     settings = dict(SETTINGS.get(family, {}))
     usual = transformers.AutoConfig.for_model(family, **settings).to_dict()
-    if usual.get("num_hidden_layers", 0) > 6:
+    if usual.get("num_hidden_layers", 0) > 6 and family not in UNKNOWN:
         settings["num_hidden_layers"] = 6
     settings |= {flag: not usual[flag] for flag in FLAGS if flag in usual}
     heads = usual.get("num_attention_heads")
@@ -112,7 +112,7 @@ def listed(rows):
             found[row["n"], row["k"], bool(row.get("bias")), 0] += row["calls"]
         if row.get("op") == "moe":
             inner, hidden, shared = row["inner"], row["hidden"], row.get("shared_experts", 0)
-            parts = 1 if "no gate" in row.get("unsupported", "") else 2
+            parts = 1 if row.get("function") == "relu2" else 2  # the one without a gate
             found[signature(parts * inner, hidden, False, row["experts"])] += row["calls"]
             found[signature(hidden, inner, False, row["experts"])] += row["calls"]
             if shared:
