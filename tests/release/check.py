@@ -2,6 +2,7 @@
 
 import argparse
 import ast
+import itertools
 import json
 import re
 import struct
@@ -84,12 +85,26 @@ def command_interface(tune, folder):
         operators |= {f"order of {op['name']}'s {key}": op[key] for key in ("dims", "args", "strides")}
         operators[f"options of {op['name']}"] = [
             f"{name}={value}" for name, option in op["options"].items() for value in option["values"]
-        ] + [
-            f"{name} is {option['default']}"
-            for name, option in op["options"].items()
-            if not isinstance(option["default"], dict)
-        ]
+        ] + [f"{name} is {found[0]}" for name in op["options"] if len(found := defaults_of(op, name)) == 1]
     return flags | keys | {"keys of devices": keys_of(cpu)} | operators
+
+
+def defaults_of(op, name):
+    """What an option's default can be for the release's callers, who know none of the newer values."""
+    options = op["options"]
+    default = options[name]["default"]
+    if not isinstance(default, dict):
+        return [default]
+    rule = compile(default["expr"], name, "eval")
+    if not set(rule.co_names) <= set(options):
+        return []
+    known = json.loads((HERE / "interface.json").read_text()).get(f"options of {op['name']}", [])
+    choices = [
+        [(each, value) for value in options[each]["values"] if f"{each}={value}" in known]
+        or [(each, value) for value in defaults_of(op, each)]
+        for each in rule.co_names
+    ]
+    return list({eval(rule, {}, dict(choice)) for choice in itertools.product(*choices)})
 
 
 def python_interface(source):

@@ -10,7 +10,7 @@ namespace {
 class Editions : public testing::Test {
  protected:
   // y[i] = 3, and in the second edition that times `factor`, plus `offset` if `shifted`.
-  static tunebook::Book tuned(bool second, const std::string& shape) {
+  static tunebook::Book tuned(bool second, const std::string& shape, const std::string& file = "fill.db") {
     write_file("fill.hip", std::string{"#include \"tunebook/arguments.h\"\n"} +
                                "extern \"C\" __global__ void fill(TB_PARAMETERS(fill)) { y[blockIdx.x] = " +
                                (second ? "3 * factor + offset; }" : "3; }"));
@@ -22,8 +22,8 @@ class Editions : public testing::Test {
       "args": [{"name": "y", "type": "f32", "shape": ["n"], "use": "out"})" +
             (second ? scalars : "") + R"(],
       "variants": {"plain": {"source": "fill.hip", "launch": [{"kernel": "fill", "grid": ["n"], "block": [1]}]}}})");
-    output_of({"tune", "--device", "cpu", "--db", "fill.db", "--op", "fill.json", shape});
-    return tunebook::Book{"fill.db"};
+    output_of({"tune", "--device", "cpu", "--db", file, "--op", "fill.json", shape});
+    return tunebook::Book{file};
   }
 
   float first_of(const tunebook::Op& fill, std::vector<tunebook::Arg> scalars) {
@@ -58,7 +58,9 @@ TEST_F(Editions, AValueThatOnlyANewerEditionTakesIsRefusedOrGoesToThatEdition) {
   EXPECT_THAT(error_of([&] { with_newer_dim({4, 2}, {y_.data()}); }),
               is_error(TB_BAD_ARGUMENT, "2 dims are given"));
 
-  const tunebook::Op both{tuned(true, "n=100"), "fill"};
+  tuned(true, "n=100", "second.db");  // tuning into fill.db would renew its winner
+  output_of({"tune", "merge", "fill.db", "second.db", "-o", "both.db"});
+  const tunebook::Op both{tunebook::Book{"both.db"}, "fill"};
   for (const float factor : {1.0F, 5.0F, 1.0F, 0.0F}) EXPECT_EQ(first_of(both, {factor}), 3 * factor);
   EXPECT_NE(both.plan({4}, {y_.data(), 5.0F}).info().match, TB_MATCH_EXACT);
   const tunebook::Plan winner = both.plan({4});
