@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(tunebook VERSION 0.1.0 DESCRIPTION "GPU kernel autotuner and tuned-config database" LANGUAGES C CXX)
+project(tunebook VERSION 0.2.0 DESCRIPTION "GPU kernel autotuner and tuned-config database" LANGUAGES C CXX)
 
 option(TUNEBOOK_TUNER "Build `tune`; off builds the runtime alone" ${PROJECT_IS_TOP_LEVEL})
 option(TUNEBOOK_MPI "Build tune-mpi if MPI is found" ON)
