@@ -1,4 +1,8 @@
-"""gemm_tables.py FOLDER: prints docs/gemm_shapes.md's tables from the JSON that gemm_figures left there."""
+"""gemm_tables.py FOLDER: prints each shape's figures from the JSON that gemm_figures left there.
+
+The limit is the longer of moving each tensor once and multiplying, at the rates below. The last three
+columns are speeds against cuBLASLt.
+"""
 
 import json
 import sys
