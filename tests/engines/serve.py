@@ -12,6 +12,10 @@ PROMPTS = [list(range(3, 73)), [*range(3, 40), 99, 98], [7]]
 
 if __name__ == "__main__":
     import vllm
+    from vllm.model_executor.kernels.linear.scaled_mm.cpu import CPUFp8BlockScaledMMKernel
+
+    # vLLM builds an fp8 layer only on a processor with AMX. Ours replaces that kernel, so any will do.
+    CPUFp8BlockScaledMMKernel.is_supported = lambda *_: (True, None)
 
     for folder in sys.argv[2:]:
         # vLLM would inspect the class in a process of its own, which takes as long as its import.

@@ -4,11 +4,14 @@ import json
 import os
 import subprocess
 import sys
+import types
 
+import huggingface_hub
 import pytest
 import torch
 
 import tunebook
+import tunebook.vllm
 from tunebook import _tuning
 
 CONFIG = {
@@ -223,3 +226,27 @@ def test_given_ids_go_through_the_map_to_gpt_osss_experts(tmp_path):
     )
     expected = layer(x.float(), ids, weights * (ids >= 2))
     assert (found - expected).norm() < 0.01 * expected.norm()
+
+
+@pytest.mark.parametrize(
+    ("database", "version", "warning"),
+    [("", "0.26.0", ""), ("app.db", "0.25.1", "and this is 0.25.1"), ("app.db", "0.26.0", "stands aside")],
+)
+def test_a_server_starts_whatever_the_plug_in_meets(monkeypatch, caplog, database, version, warning):
+    """This vLLM has a version, and none of the modules that the plug-in needs."""
+    monkeypatch.setitem(sys.modules, "vllm", types.SimpleNamespace(__version__=version))
+    monkeypatch.setenv("TUNEBOOK_DB", database)
+    tunebook.vllm.register()
+    assert warning in caplog.text
+    assert len(caplog.records) == bool(warning)
+
+
+def test_a_model_is_read_from_the_hub(tmp_path):
+    try:
+        huggingface_hub.hf_hub_download("openai-community/gpt2", "config.json")
+    except OSError as failure:
+        pytest.skip(f"the hub cannot be reached: {failure}")
+    command = [sys.executable, "-c", "from tunebook._tuning import main; main()"]
+    command += ["shapes", "openai-community/gpt2", "--for", "transformers", "--tokens", "1"]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, check=True)
+    assert {(2304, 768), (3072, 768)} <= {(row.get("n"), row.get("k")) for row in json.loads(done.stdout)}
