@@ -2,12 +2,14 @@
 
     python tests/bench/engines_bench.py FOLDER [CASE...]
 
-Each case is tuned into FOLDER/app.db. Its two sides then run in two processes, which
+Each case is tuned into its engine's database in FOLDER. Its two sides then run in two processes, which
 share the GPU and take turns. FOLDER/*.profile has the share of each kernel that ran.
 docs/performance.md has the method and the results.
 """
 
 import argparse
+import contextlib
+import importlib
 import itertools
 import json
 import multiprocessing
@@ -49,6 +51,13 @@ CASES = {  # the engine, the config, --tokens, and what is timed
 
 
 class Vllm:
+    @staticmethod
+    def load_code(folder):
+        from vllm import ModelRegistry
+
+        (name,) = json.loads((folder / "config.json").read_text())["architectures"]
+        ModelRegistry.register_model(name, ModelRegistry.models[name].load_model_cls())
+
     def __init__(self, folder, tokens):
         import random_weights
         import vllm
@@ -127,6 +136,10 @@ class Vllm:
 
 
 class Transformers:
+    @staticmethod
+    def load_code(folder):
+        importlib.import_module("transformers.models.qwen3.modeling_qwen3")
+
     def __init__(self, folder, tokens):
         import torch
         import transformers
@@ -207,7 +220,10 @@ def serve(connection, engine, folder, tokens, database, log):
     with open(log, "w") as file:
         for stream in (1, 2):
             os.dup2(file.fileno(), stream)
-    side = (Vllm if engine == "vllm" else Transformers)(folder, tokens)
+    kind = Vllm if engine == "vllm" else Transformers
+    kind.load_code(folder)
+    connection.recv()  # the case's turn on the GPU
+    side = kind(folder, tokens)
     connection.send(None)
     while request := connection.recv():
         connection.send(getattr(side, request[0])(*request[1:]))
@@ -218,11 +234,18 @@ class Side:
     def __init__(self, folder, case, tokens, is_ours):
         self.log = folder / f"{case}.{'with' if is_ours else 'without'}.log"
         self.connection, other = multiprocessing.Pipe()
-        database = str(folder / "app.db") if is_ours else ""
+        database = str(folder / f"{CASES[case][0]}.db") if is_ours else ""
         arguments = other, CASES[case][0], folder / case, tokens, database, self.log
         self.process = multiprocessing.get_context("spawn").Process(target=serve, args=arguments)
         self.process.start()
         other.close()
+
+    def begin(self):
+        self.connection.send(None)
+
+    def end(self):
+        self.process.kill()
+        self.process.join()
 
     def receive(self):
         try:
@@ -237,9 +260,10 @@ class Side:
 
 def tune(folder, cases, tokens, flags):
     """The cases are of one engine."""
-    is_new, began = not (folder / "app.db").exists(), time.perf_counter()
-    command = ["tune", "--shapes", *(folder / case for case in cases), "--for", CASES[cases[0]][0]]
-    command += ["--db", folder / "app.db", *flags, *(["--tokens", tokens] if tokens else [])]
+    engine, began = CASES[cases[0]][0], time.perf_counter()
+    is_new = not (folder / f"{engine}.db").exists()
+    command = ["tune", "--shapes", *(folder / case for case in cases), "--for", engine]
+    command += ["--db", folder / f"{engine}.db", *flags, *(["--tokens", tokens] if tokens else [])]
     with open(folder / f"{cases[0]}.tune.log", "w") as log:
         subprocess.run(command, stdout=log, stderr=log, check=True)
     what = "tuning from nothing" if is_new else "tuning what is new"
@@ -247,10 +271,7 @@ def tune(folder, cases, tokens, flags):
 
 
 def measure(case, theirs, ours, flags):
-    expected, actual = theirs.ask("logits"), ours.ask("logits")
-    error = ((actual - expected) ** 2).sum() ** 0.5 / (expected**2).sum() ** 0.5
-    summary = [line for line in ours.log.read_text().splitlines() if "Tunebook" in line]
-    print(f"{case}: the logits differ by {error:.1%}; {summary}", file=sys.stderr)
+    print(case, [line for line in ours.log.read_text().splitlines() if "Tunebook" in line], file=sys.stderr)
     for what, size in CASES[case][3]:
         if flags.decode_only and what != "decode":
             continue
@@ -265,6 +286,9 @@ def measure(case, theirs, ours, flags):
             f"{without / with_ours:.3f} | {ratios} |",
             flush=True,
         )
+    expected, actual = theirs.ask("logits"), ours.ask("logits")
+    error = ((actual - expected) ** 2).sum() ** 0.5 / (expected**2).sum() ** 0.5
+    print(f"{case}: the logits differ by {error:.1%}", file=sys.stderr)
     for batch in (size for what, size in CASES[case][3] if what == "decode"):
         tables = {side: side.ask("profile", batch) for side in (theirs, ours)}
         for side, table in tables.items():
@@ -301,22 +325,27 @@ def main():
     flags, for_tune = parser.parse_known_args()
     folder, failed = flags.folder.absolute(), False
     print("| case | timed | without, ms | with, ms | speed | each round |\n|---|---|--:|--:|--:|---|")
-    for group in flags.cases:
-        tokens = {case: CASES[case][2] or (FEW if flags.decode_only else None) for case in group.split("+")}
-        for case in tokens:
-            (folder / case).mkdir(parents=True, exist_ok=True)
-            cut = {"num_hidden_layers": flags.layers} if flags.layers else {}
-            (folder / case / "config.json").write_text(json.dumps(CASES[case][1] | cut))
-        for counts, alike in itertools.groupby(() if flags.tuned else tokens, tokens.get):
+    groups = [group.split("+") for group in flags.cases]
+    cases = [case for group in groups for case in group]
+    tokens = {case: CASES[case][2] or (FEW if flags.decode_only else None) for case in cases}
+    for case in cases:
+        (folder / case).mkdir(parents=True, exist_ok=True)
+        cut = {"num_hidden_layers": flags.layers} if flags.layers else {}
+        (folder / case / "config.json").write_text(json.dumps(CASES[case][1] | cut))
+    with contextlib.ExitStack() as running:
+        sides = {case: [Side(folder, case, tokens[case], ours) for ours in (False, True)] for case in cases}
+        for side in itertools.chain(*sides.values()):
+            running.callback(side.end)
+        for counts, alike in itertools.groupby(() if flags.tuned else cases, tokens.get):
             tune(folder, list(alike), counts, for_tune)
-        sides = {
-            case: [Side(folder, case, tokens[case], is_ours) for is_ours in (False, True)] for case in tokens
-        }
-        started = [case for case, pair in sides.items() if sum(succeeds(side.receive) for side in pair) == 2]
-        failed |= sum(succeeds(measure, case, *sides[case], flags) for case in started) < len(sides)
-        for side in (side for pair in sides.values() for side in pair):
-            side.process.kill()
-            side.process.join()
+        for group in groups:
+            together = [side for case in group for side in sides[case]]
+            for side in together:
+                succeeds(side.begin)
+            started = [case for case in group if sum(succeeds(side.receive) for side in sides[case]) == 2]
+            failed |= sum(succeeds(measure, case, *sides[case], flags) for case in started) < len(group)
+            for side in together:
+                side.end()
     return failed
 
 
