@@ -1,5 +1,6 @@
 """The docs' tables of options. The meaning of each is its `description`."""
 
+from itertools import pairwise
 from typing import Any
 
 from definitions import Operator
@@ -7,6 +8,15 @@ from definitions import Operator
 
 def spelled(value: Any) -> str:
     return f"`{value['expr'] if isinstance(value, dict) else str(value).lower()}`"
+
+
+def listed(values: list[Any]) -> str:
+    """Shorten a long run of evenly spaced numbers."""
+    words = [spelled(value) for value in values]
+    is_long = len(values) > 8 and all(isinstance(value, int) for value in values)
+    if is_long and len({after - before for before, after in pairwise(values)}) == 1:
+        words[2:-1] = ["…"]
+    return ", ".join(words)
 
 
 def write(names: list[str]) -> str:
@@ -18,7 +28,7 @@ def write(names: list[str]) -> str:
             ]
             cells = (
                 f"`{key}`",
-                ", ".join(map(spelled, values)),
+                listed(values),
                 spelled(option["default"]),
                 option.get("description", ""),
             )
