@@ -138,7 +138,8 @@ class BareLaunch {
     const Launch& launch = chosen.plan->steps();
     if (launch.steps.size() > 1 || launch.workspace_bytes > 0) reject("the winner is more than one kernel");
     for (std::size_t index = 0; index < step_.args.size(); ++index) {
-      const auto& [source, bytes, value] = step_.args[index];
+      const auto source = step_.args[index].source;
+      const auto value = step_.args[index].value;
       values_[index] = source == KernelArgument::Source::caller ? arguments[value].bits : value;
       pointers_[index] = &values_[index];
       if (source != KernelArgument::Source::tensor_map) continue;
