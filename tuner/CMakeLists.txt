@@ -3,7 +3,7 @@ tunebook_static_library(tunebook_csv csv.h csv)
 tunebook_static_library(tunebook_yaml yaml-cpp/yaml.h yaml-cpp)
 
 file(GLOB_RECURSE embedded CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
-  ${PROJECT_SOURCE_DIR}/spaces/*.json ${PROJECT_SOURCE_DIR}/kernels/* report/*.html report/*.css report/*.js)
+  ${PROJECT_SOURCE_DIR}/spaces/*.json ${PROJECT_SOURCE_DIR}/kernels/* report/*.html report/*.css report/*.js python/*.py)
 list(TRANSFORM embedded PREPEND ${PROJECT_SOURCE_DIR}/ OUTPUT_VARIABLE embedded_paths)
 add_custom_command(OUTPUT embedded_files.cpp
   COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} "-DFILES=${embedded}"

@@ -6,7 +6,10 @@
 namespace tb::harness {
 
 using Index = unsigned long long;
-enum Type { is_f32, is_f16, is_bf16, is_e4m3fn, is_e4m3fnuz, is_i8, is_i4, is_i32, is_i64 };
+// clang-format off
+enum Type { is_f32, is_f16, is_bf16, is_e4m3fn, is_e4m3fnuz, is_i8, is_i4, is_i32, is_i64,
+            is_u8, is_u32, is_u64, is_bool, is_f64, is_e5m2 };
+// clang-format on
 
 __device__ inline Index mix(Index x) {
   x = (x ^ (x >> 31)) * 0x9E3779B97F4A7C15ULL;
@@ -40,9 +43,12 @@ __device__ inline bool is_padding(const Rows& rows, Index index) {
 __device__ inline long long load_bits(const void* data, int type, Index index) {
   switch (type) {
     case is_i64:
+    case is_u64:
+    case is_f64:
       return static_cast<const long long*>(data)[index];
     case is_f32:
     case is_i32:
+    case is_u32:
       return static_cast<const int*>(data)[index];
     case is_f16:
     case is_bf16:
@@ -54,6 +60,12 @@ __device__ inline long long load_bits(const void* data, int type, Index index) {
     default:
       return static_cast<const signed char*>(data)[index];
   }
+}
+
+// An integer's place among its type's values, as an unsigned number.
+__device__ inline Index rank_of(long long bits, int type) {
+  if (type < is_u8) return Index(bits) ^ 1ULL << 63;
+  return Index(bits) & (type == is_u64 ? ~0ULL : type == is_u32 ? 0xffffffffULL : 0xffULL);
 }
 
 __device__ inline float load(const void* data, int type, Index index) {
@@ -68,13 +80,26 @@ __device__ inline float load(const void* data, int type, Index index) {
       return to_float(static_cast<const e4m3fn*>(data)[index]);
     case is_e4m3fnuz:
       return to_float(static_cast<const e4m3fnuz*>(data)[index]);
+    case is_e5m2:
+      return to_float(static_cast<const e5m2*>(data)[index]);
     default:
-      return static_cast<float>(load_bits(data, type, index));
+      const long long bits = load_bits(data, type, index);
+      return type < is_u8 ? static_cast<float>(bits) : static_cast<float>(rank_of(bits, type));
   }
 }
 
-__device__ inline float magnitude(float x) { return x < 0 ? -x : x; }
+template <class T>
+__device__ inline T magnitude(T x) {
+  return x < 0 ? -x : x;
+}
 __device__ inline bool is_finite(float x) { return magnitude(x) <= 3.4028234e38F; }
+__device__ inline bool is_finite(double x) { return magnitude(x) <= 1.7976931348623157e308; }
+
+template <class T>
+__device__ inline bool is_close(T value, T wanted, T error, T relative, T absolute) {
+  if (value != value && wanted != wanted) return true;
+  return is_finite(wanted) && error <= relative * magnitude(wanted) + absolute;
+}
 
 template <class T, class Draw>
 __device__ inline void fill_with(void* data, const Rows& rows, Draw draw) {
@@ -111,11 +136,21 @@ extern "C" __global__ void fill(void* data, Index span, Index length, Index pitc
       return fill_floats<e4m3fn>(data, rows, real);
     case is_e4m3fnuz:
       return fill_floats<e4m3fnuz>(data, rows, real);
+    case is_e5m2:
+      return fill_floats<e5m2>(data, rows, real);
+    case is_f64:
+      return fill_with<double>(data, rows, [&](Index index) {
+        return low + (high - low) * 0x1p-53 * static_cast<double>(mix(seed + index) >> 11);
+      });
     case is_i8:
+    case is_u8:
+    case is_bool:
       return fill_with<signed char>(data, rows, whole);
     case is_i32:
+    case is_u32:
       return fill_with<int>(data, rows, whole);
     case is_i64:
+    case is_u64:
       return fill_with<long long>(data, rows, whole);
     default:
       const Rows pairs{(span + 1) / 2, (length + 1) / 2, (pitch + 1) / 2, rows.type};
@@ -148,10 +183,11 @@ extern "C" __global__ void sum_squares(Tally* tallies, const void* data, Index s
   const Rows rows{span, length, pitch, static_cast<int>(type)};
   Tally mine;
   for_my_share(span, [&](Index index) {
-    const float value = load(data, rows.type, index);
+    const double value =
+        rows.type == is_f64 ? static_cast<const double*>(data)[index] : load(data, rows.type, index);
     if (is_padding(rows, index) || !is_finite(value)) return;
     ++mine.count;
-    mine.squares += static_cast<double>(value) * value;
+    mine.squares += value * value;
   });
   report(tallies, mine);
 }
@@ -173,13 +209,18 @@ extern "C" __global__ void compare(Tally* tallies, const void* found, const void
     mine.hash += mix(static_cast<Index>(bits) + index * 0xA0761D6478BD642FULL);
     const long long wanted_bits = load_bits(expected, rows.type, index);
     if (bits == wanted_bits) return;
+    if (rows.type == is_f64) {
+      const double value = bit_cast<double>(bits), wanted = bit_cast<double>(wanted_bits);
+      if (!is_close(value, wanted, magnitude(value - wanted), relative, absolute)) note(mine, index);
+      return;
+    }
     const float value = load(found, rows.type, index), wanted = load(expected, rows.type, index);
-    if (value != value && wanted != wanted) return;
     // Floats cannot tell large integers apart, so those are subtracted as they are.
-    const Index gap =
-        bits > wanted_bits ? Index(bits) - Index(wanted_bits) : Index(wanted_bits) - Index(bits);
-    const float error = rows.type >= is_i8 ? static_cast<float>(gap) : magnitude(value - wanted);
-    if (!is_finite(wanted) || !(error <= slope * magnitude(wanted) + floor)) note(mine, index);
+    const Index rank = rank_of(bits, rows.type), wanted_rank = rank_of(wanted_bits, rows.type);
+    const Index gap = rank > wanted_rank ? rank - wanted_rank : wanted_rank - rank;
+    const bool is_whole = rows.type >= is_i8 && rows.type <= is_bool;
+    const float error = is_whole ? static_cast<float>(gap) : magnitude(value - wanted);
+    if (!is_close(value, wanted, error, slope, floor)) note(mine, index);
   });
   report(tallies, mine);
 }

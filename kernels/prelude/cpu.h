@@ -1,5 +1,10 @@
 // What a GPU compiler predefines, for the host's C++ compiler. A block's threads run in turn, so there are
-// no barriers and no shared memory. No system header is included: they would triple a compile's time.
+// no barriers and no shared memory. System headers would triple a compile's time, so there are none unless
+// the source has one.
+#ifdef TUNEBOOK_STANDARD_HEADERS
+#include <math.h>
+#endif
+
 #define __global__ inline __attribute__((always_inline))
 #define __device__
 #define __host__
@@ -30,6 +35,7 @@ TUNEBOOK_VECTORS(ushort, unsigned short)
 TUNEBOOK_VECTORS(char, signed char)
 TUNEBOOK_VECTORS(uchar, unsigned char)
 
+#ifndef TUNEBOOK_STANDARD_HEADERS
 #define TUNEBOOK_UNARY(name)                                       \
   inline float name##f(float x) { return __builtin_##name##f(x); } \
   inline float name(float x) { return __builtin_##name##f(x); }    \
@@ -49,12 +55,15 @@ TUNEBOOK_BINARY(copysign)
 inline float fmaf(float x, float y, float z) { return __builtin_fmaf(x, y, z); }
 // clang-format on
 inline double fma(double x, double y, double z) { return __builtin_fma(x, y, z); }
-inline float rsqrtf(float x) { return 1 / sqrtf(x); }
-inline float __expf(float x) { return expf(x); }
-inline float __logf(float x) { return logf(x); }
-inline float __fdividef(float x, float y) { return x / y; }
 inline bool isnan(double x) { return x != x; }
 inline bool isinf(double x) { return __builtin_isinf(x); }
+#endif
+
+// Macros, since the C library may declare these names for itself.
+#define rsqrtf(x) (1 / sqrtf(x))
+#define __expf expf
+#define __logf logf
+inline float __fdividef(float x, float y) { return x / y; }
 inline int __float_as_int(float x) { return __builtin_bit_cast(int, x); }
 inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
 inline float __int_as_float(int x) { return __builtin_bit_cast(float, x); }
@@ -97,6 +106,11 @@ struct Kernel {
   void (*run)(void** arguments, const unsigned* grid, const unsigned* block, unsigned long long first,
               unsigned long long end);
   const unsigned* argument_bytes;
+};
+
+struct Variable {
+  void* address;
+  size_t bytes;
 };
 
 template <auto kernel, class... Parameters>
@@ -166,3 +180,7 @@ T atomicCAS(T* address, U expected, U value) {
 #define TUNEBOOK_EXPORT(name)                                                                           \
   extern "C" __attribute__((visibility("default"))) const tunebook_cpu::Kernel tunebook_kernel_##name = \
       tunebook_cpu::describe<name>(name);
+
+#define TUNEBOOK_EXPORT_VARIABLE(symbol, ...)       \
+  extern "C" __attribute__((visibility("default"))) \
+  const tunebook_cpu::Variable symbol{&__VA_ARGS__, sizeof(__VA_ARGS__)};

@@ -1,7 +1,7 @@
 // The element types that definitions name, and conversions to and from float that give the same bits on
-// every target. Kernels can include no system header, so the integer types are defined here too.
+// every target. It needs no system header, so the integer types are defined here too.
 //
-// Conversions round to nearest even. The 8-bit floats have no infinity, and saturate instead.
+// Conversions round to nearest even. The e4m3 floats have no infinity, and saturate instead.
 #pragma once
 
 #if TUNEBOOK_CUDA || TUNEBOOK_HIP
@@ -29,12 +29,14 @@ using u16 = unsigned short;
 using u32 = unsigned;
 using u64 = unsigned long long;
 using f32 = float;
+using f64 = double;
 
 // clang-format off
 struct bf16 { u16 bits; };
 struct f16 { u16 bits; };
 struct e4m3fn { u8 bits; };    // OCP: bias 7, largest 448, NaN is 0x7f and 0xff
 struct e4m3fnuz { u8 bits; };  // gfx942: bias 8, largest 240, NaN is 0x80, no negative zero
+struct e5m2 { u8 bits; };      // the high byte of an f16
 struct i4 { u8 bits; };        // one byte, which holds two elements: the first in the low half
 // clang-format on
 
@@ -181,8 +183,18 @@ TB_DEVICE float to_float(e4m3fn x) {
 #endif
 }
 
+TB_DEVICE float to_float(e5m2 x) { return to_float(f16{static_cast<u16>(x.bits << 8)}); }
+
 template <class T>
 TB_DEVICE T from_float(float x);
+
+template <>
+TB_DEVICE e5m2 from_float<e5m2>(float x) {
+  const u32 magnitude = bit_cast<u32>(x) & 0x7fffffff;
+  if (magnitude > detail::infinity_bits) return {0x7e};
+  const u32 fields = detail::encode_magnitude<2, 15>(magnitude);
+  return {static_cast<u8>(bit_cast<u32>(x) >> 31 << 7 | (fields < 0x7c ? fields : 0x7c))};
+}
 
 template <>
 TB_DEVICE f32 from_float<f32>(float x) {

@@ -24,6 +24,12 @@ struct CpuKernel {
   const std::uint32_t* argument_bytes;  // ends with 0
 };
 
+// Likewise for a __constant__ array.
+struct CpuVariable {
+  std::byte* address;
+  std::size_t bytes;
+};
+
 // The loader knows a library by its path, which here holds a descriptor's number. So the descriptor stays
 // open for as long as the library is loaded, or the number's next user would get this one's kernels.
 class CpuModule final : public Module {
@@ -51,6 +57,12 @@ class CpuModule final : public Module {
       function.argument_bytes.push_back(*bytes);
     }
     return function;
+  }
+
+  std::span<std::byte> variable(const std::string& name) override {
+    const auto* found = static_cast<const CpuVariable*>(::dlsym(handle_, name.c_str()));
+    if (found == nullptr) reject("the code has no __constant__ array {}", name);
+    return {found->address, found->bytes};
   }
 
  private:

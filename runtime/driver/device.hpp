@@ -34,6 +34,7 @@ class Module {
  public:
   virtual ~Module() = default;
   virtual Function function(const std::string& name) = 0;
+  virtual std::span<std::byte> variable(const std::string& name) = 0;  // in the device's memory
 };
 
 struct alignas(64) EncodedTensorMap {
@@ -57,7 +58,7 @@ class Device {
   virtual void encode(const TensorMap& map, void* address, EncodedTensorMap& encoded) = 0;
   virtual void fill(void* address, std::uint8_t byte, std::size_t bytes, Stream stream) = 0;
 
-  // What launching a plan never calls.
+  // What launching a plan never calls, but for copies within the device.
   struct Memory {
     std::size_t free = 0;
     std::size_t total = 0;

@@ -35,6 +35,7 @@ namespace tb {
   X(module_load, cuModuleLoadData, hipModuleLoadData, (void**, const void*)) \
   X(module_unload, cuModuleUnload, hipModuleUnload, (void*)) \
   X(module_function, cuModuleGetFunction, hipModuleGetFunction, (void**, void*, const char*)) \
+  X(module_variable, cuModuleGetGlobal_v2, hipModuleGetGlobal, (void**, std::size_t*, void*, const char*)) \
   X(function_attribute, cuFuncGetAttribute, hipFuncGetAttribute, (int*, int, void*)) \
   X(launch, cuLaunchKernel, hipModuleLaunchKernel, \
     (void*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void*, void**, void**)) \

@@ -44,6 +44,17 @@ class GpuModule final : public Module {
     return function;
   }
 
+  std::span<std::byte> variable(const std::string& name) override {
+    const RelaxedCapture relaxed{api_};
+    void* address = nullptr;
+    std::size_t bytes = 0;
+    const int status = api_.module_variable(&address, &bytes, handle_, name.c_str());
+    if (!api_.succeeded(status) && status == gpu::symbol_not_found)
+      reject("the code has no __constant__ array {}", name);
+    api_.check(status, "finding a __constant__ array");
+    return {static_cast<std::byte*>(address), bytes};
+  }
+
  private:
   void finish_cuda_function(void* handle, Function& function) const {
     api_.check(api_.cuda_set_function_attribute(handle, cuda::function_max_dynamic_shared,

@@ -183,6 +183,10 @@ void BoundOperator::select(ChosenPlan& chosen, std::size_t workspace_bytes, Stre
       if (error.kind() != ErrorKind::over_limits) throw;
       return false;
     }
+    if (chosen.plan && chosen.plan->workspace_bytes() > workspace_bytes) {  // a compiler has asked for more
+      least_refused = std::min(least_refused, std::exchange(chosen.plan, std::nullopt)->workspace_bytes());
+      return false;
+    }
     chosen.choice = std::move(choice);
     return true;
   };

@@ -39,8 +39,9 @@ std::shared_ptr<const Program> OpenBook::program(Device& device, const StoredKer
          "here",
          catalog_.contents().name, code.compiler, code.needs_driver, device.driver_version());
   }
-  const auto kernels = kernel_names(*kernel.definition, kernel.config);
-  return unowned(programs_.try_emplace({&device, &code}, device, code.object.bytes, kernels).first->second);
+  return unowned(
+      programs_.try_emplace({&device, &code}, device, code.object.bytes, *kernel.definition, kernel.config)
+          .first->second);
 }
 
 }  // namespace tb

@@ -87,13 +87,23 @@ void check_signature(const std::string& name, std::span<const std::uint32_t> par
   }
 }
 
-Program::Program(Device& on, std::string_view code, std::vector<std::string> kernel_names)
-    : device(on), module(on.load(code)), names(std::move(kernel_names)) {
-  for (const std::string& name : names) functions.push_back(module->function(name));
+Program::Program(Device& on, std::string_view code, std::vector<std::string> kernel_names,
+                 std::vector<std::string> constant_names)
+    : device(on), manifest(code, kernel_names, std::move(constant_names)), names(std::move(kernel_names)) {
+  for (const std::string_view object : std::exchange(manifest.objects, {}))
+    modules.push_back(on.load(object));
+  for (const Manifest::Kernel& kernel : manifest.kernels)
+    functions.push_back(kernel.symbol.empty() ? Function{} : modules[kernel.object]->function(kernel.symbol));
+  for (const std::string& symbol : manifest.constants) constants.push_back(modules.at(0)->variable(symbol));
 }
 
 Plan::Plan(std::shared_ptr<const Program> program, Launch launch)
-    : program_(std::move(program)), launch_(std::move(launch)) {
+    : program_(std::move(program)), launch_(program_->manifest.complete(std::move(launch))) {
+  for (std::size_t index = 0; index < launch_.constants.size(); ++index) {
+    if (launch_.constants[index].bytes <= program_->constants.at(index).size()) continue;
+    fail(ErrorKind::over_limits, "a __constant__ array has {} bytes, and its tensor has {}",
+         program_->constants[index].size(), launch_.constants[index].bytes);
+  }
   for (const Step& step : launch_.steps) {
     check_geometry(program_->device.info(), step);
     check_resources(program_->names[step.kernel], program_->functions[step.kernel], step);
@@ -119,6 +129,12 @@ void Plan::launch(std::span<const CallArgument> arguments, void* workspace, Stre
   }
   for (const ByteRange& range : launch_.zeroed) {
     device.fill(static_cast<std::byte*>(workspace) + range.offset, 0, range.bytes, stream);
+  }
+  for (std::size_t index = 0; index < launch_.constants.size(); ++index) {
+    const auto& [tensor, bytes] = launch_.constants[index];
+    device.copy(program_->constants[index].data(),
+                reinterpret_cast<void*>(value_of(tensor, arguments, workspace)), bytes,
+                Device::Direction::within_device, stream);
   }
   std::array<std::uint64_t, max_kernel_arguments> values;
   std::array<void*, max_kernel_arguments> pointers;

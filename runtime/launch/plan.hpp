@@ -9,7 +9,8 @@
 #include <vector>
 
 #include "runtime/driver/device.hpp"
-#include "spaces/definition/definition.hpp"
+#include "runtime/launch/manifest.hpp"
+#include "spaces/definition/config.hpp"
 #include "spaces/problem/launch.hpp"
 
 namespace tb {
@@ -24,14 +25,19 @@ union CallArgument {
 void check_signature(const std::string& name, std::span<const std::uint32_t> parameter_bytes,
                      const Step& step);
 
-// A code object loaded on a device, with the named kernels looked up.
+// A variant's code loaded on a device, with the named kernels looked up.
 struct Program {
-  Program(Device& on, std::string_view code, std::vector<std::string> kernel_names);
+  Program(Device& on, std::string_view code, std::vector<std::string> kernel_names,
+          std::vector<std::string> constant_names = {});
+  Program(Device& on, std::string_view code, const Definition& definition, const Config& config)
+      : Program(on, code, kernel_names(definition, config), definition.variants[config.variant].constants) {}
 
   Device& device;
-  std::unique_ptr<Module> module;
+  Manifest manifest;  // without its objects
+  std::vector<std::unique_ptr<Module>> modules;
   std::vector<std::string> names;
   std::vector<Function> functions;
+  std::vector<std::span<std::byte>> constants;
 };
 
 // Enqueues one algorithm of a vendor's library.

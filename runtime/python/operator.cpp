@@ -30,9 +30,10 @@ std::uint64_t scalar_bits(nb::handle object, DataType type, const std::string& n
     if (!nb::try_cast(object, real)) reject("{} is {}, and must be a number", name, nb::repr(object).c_str());
     return encode(type, real);
   }
+  if (std::uint64_t large = 0; type == DataType::u64 && nb::try_cast(object, large)) return large;
   const std::int64_t number = whole_number(object, name);
-  const std::int64_t sign = number >> (bits_of(type) - 1);
-  if (sign != 0 && sign != -1) reject("{} is {}, which does not fit in {}", name, number, name_of(type));
+  if (const auto [least, most] = range_of(type); number < least || number > most)
+    reject("{} is {}, which does not fit in {}", name, number, name_of(type));
   return static_cast<std::uint64_t>(number);
 }
 

@@ -160,6 +160,8 @@ std::string type_name(nb::dlpack::dtype element) {
       return "e4m3fn";
     case Code::Float8_E4M3FNUZ:
       return "e4m3fnuz";
+    case Code::Float8_E5M2:
+      return "e5m2";
     case Code::Bool:
       return "bool";
     default:

@@ -25,6 +25,11 @@ class HeaderWriter {
   [[nodiscard]] std::string write() const {
     std::string text = "#pragma once\n#include \"primitives/numbers.h\"\n";
     if (!rules_.tensor_maps.empty()) text += "#include \"primitives/hopper/tma.h\"\n";
+    for (const Option& option : definition_.options) {  // a keyword cannot follow tb::
+      if (std::ranges::count(option.values, Value::word("bool")) > 0)
+        text +=
+            fmt::format("namespace tb {{ using TYPE_OF_{} = {}; }}\n", option.name, upper_case(option.name));
+    }
     std::string members, names;
     for (const KernelParameter& each : parameters(rules_.args)) {
       members += fmt::format("  {} {};\n", each.member_type, each.name);
@@ -88,8 +93,12 @@ class HeaderWriter {
 
   [[nodiscard]] std::string type_of(const Expression& type) const {
     const std::string& text = type.text;
+    if (text == "'bool'") return "bool";
     if (text.starts_with('\'') && parse_data_type(text.substr(1, text.size() - 2)))
       return "tb::" + text.substr(1, text.size() - 2);
+    if (const auto option = find_named(definition_.options, text);
+        option && std::ranges::count(definition_.options[*option].values, Value::word("bool")) > 0)
+      return "tb::TYPE_OF_" + text;
     if (find_named(definition_.options, text) || find_named(definition_.rules->macros, text) ||
         find_named(rules_.macros, text)) {
       return "tb::" + (find_named(definition_.options, text) ? upper_case(text) : text);

@@ -221,7 +221,12 @@ class OperatorReader {
       if (flag) *value = flag->value().truth();
     }
     argument.in_place = argument.in_place && !rules.is_restrict;
-    if (const auto fill = json.find("fill")) {
+    if (const auto fill = json.find("fill"); fill && fill->is_text()) {
+      argument.fill = fill->text();
+      if (!is_python_function(argument.fill) && !argument.fill.ends_with(".npy"))
+        fill->refuse(R"(expected FILE.npy, FILE.py:FUNCTION, or "min" and "max")");
+      if (argument.use == Use::out) fill->refuse("an `out` tensor has no test data; it may be `inout`");
+    } else if (fill) {
       fill->allow({"min", "max"});
       rules.fill_min = expressions_.read(*fill, "min", Arithmetic::floating);
       rules.fill_max = expressions_.read(*fill, "max", Arithmetic::floating);
@@ -284,7 +289,9 @@ class OperatorReader {
     if (!plain)
       variants.refuse("has no \"plain\"; every operator needs it, as the last resort for any shape");
     definition_.plain = definition_.reference = *plain;
-    if (const auto name = root_.find("reference")) {
+    if (const auto name = root_.find("reference"); name && is_python_function(name->text())) {
+      definition_.python_reference = name->text();
+    } else if (name) {
       const auto reference = definition_.find_variant(name->text());
       if (!reference) name->refuse(unknown_name("variant", name->text(), names_of(definition_.variants)));
       definition_.reference = *reference;
@@ -296,6 +303,8 @@ class OperatorReader {
     }
     if (definition_.variants[*plain].is_library() || definition_.variants[definition_.reference].is_library())
       variants.refuse("\"plain\" and the reference need a source, since a library may be missing");
+    for (const std::size_t index : {*plain, definition_.reference, definition_.prepare.value_or(*plain)})
+      rules_->variants[index].specializes = false;  // they serve every shape
   }
 
   const JsonPlace& root_;

@@ -41,6 +41,7 @@ struct Argument {
   std::size_t rank = 0;
   // Its strides are Layout::strides[first_stride ...], one for each axis but the last; dense if unset.
   std::optional<std::size_t> first_stride;
+  std::string fill;  // in place of random test data: FILE.npy, or FILE.py:FUNCTION
 };
 
 struct Param {
@@ -53,7 +54,8 @@ struct Variant {
   std::string source;  // relative to the definition's own file, as are the folders
   std::vector<std::string> include;
   std::map<Backend, std::vector<std::string>> flags;
-  std::vector<std::string> kernels;  // every function that a step names, once
+  std::vector<std::string> kernels;    // every function that a step names, once; Triton's, once for each step
+  std::vector<std::string> constants;  // the __constant__ arrays that tensors are copied to
   std::vector<Param> params;
   // In place of a source: the vendor's library whose algorithms are the configs. Only it knows the values of
   // the two parameters, ALGORITHM and WORKSPACE, so the variant's own space is empty.
@@ -63,6 +65,7 @@ struct Variant {
   std::vector<std::string> fitted_targets;  // for which every coefficient of its cost has a value of its own
 
   [[nodiscard]] bool is_library() const { return !library.empty(); }
+  [[nodiscard]] bool is_triton() const { return source.ends_with(".py"); }
 };
 
 struct Rules;  // the definition's expressions, compiled
@@ -79,11 +82,14 @@ struct Definition {
   std::vector<Variant> variants;  // `prepare`, if any, is the last, under that name
   std::size_t plain = 0;
   std::size_t reference = 0;
+  std::string python_reference;  // FILE.py:FUNCTION, which tuning asks in place of that variant
   std::optional<std::size_t> prepare;
   std::shared_ptr<const Rules> rules;
 
   [[nodiscard]] std::optional<std::size_t> find_variant(std::string_view variant_name) const;
 };
+
+inline bool is_python_function(std::string_view name) { return name.find(".py:") != std::string_view::npos; }
 
 using DefinitionPtr = std::shared_ptr<const Definition>;
 

@@ -94,9 +94,8 @@ Expression ExpressionReader::read_type(const JsonPlace& json) const {
   const std::string& text = json.text();
   if (parse_data_type(text)) return scope_.parse("'" + text + "'", json.place());
   if (is_identifier(text) && !scope_.has(text)) {
-    std::vector<std::string> known;
-    for (int i = 0; i <= static_cast<int>(DataType::i64); ++i)
-      known.emplace_back(name_of(static_cast<DataType>(i)));
+    std::vector<std::string> known(data_type_count);
+    for (std::size_t i = 0; i < known.size(); ++i) known[i] = name_of(static_cast<DataType>(i));
     if (const auto meant = translate_type_name(text)) known = {std::string(*meant)};
     json.refuse(unknown_name("type", text, known));
   }

@@ -88,6 +88,7 @@ struct MacroRules {
 
 struct VariantRules {
   std::vector<std::string> targets;
+  std::int64_t align = 1;
   std::vector<Requirement> require;  // `align` among them
   std::vector<MacroRules> macros;    // parameters, then derived values
   MaybeExpression cost;
@@ -96,6 +97,10 @@ struct VariantRules {
   std::vector<ComputedArgument> computed;
   std::vector<Reference> args;  // of a step that lists none
   std::vector<StepRules> steps;
+  std::vector<Reference> constants;  // the tensor of each of Variant::constants
+  // For Triton: whether the code may assume what it finds of a shape, and the arguments for which it may not.
+  bool specializes = false;
+  std::vector<std::string> not_specialized;
 };
 
 struct Rules {

@@ -28,9 +28,10 @@ class VariantReader {
 
   std::pair<Variant, VariantRules> read(std::string_view name) {
     if (json_.is_object() && json_.find("library")) return read_library(name);
-    json_.allow({"source", "object", "include", "flags", "targets", "space", "params", "launch_only",
-                 "derived", "requirements", "require", "align", "coefficients", "cost", "workspace",
-                 "tensor_maps", "args", "launch"});
+    json_.allow({"source",      "object", "include",      "flags",     "targets",
+                 "space",       "params", "launch_only",  "derived",   "requirements",
+                 "require",     "align",  "coefficients", "cost",      "workspace",
+                 "tensor_maps", "args",   "launch",       "constants", "do_not_specialize"});
     if (const auto space = json_.find("space")) space->refuse("expected the path of a T1 file");
     variant_.name = name;
     if (!json_.find("object")) variant_.source = json_.at("source").text();
@@ -49,6 +50,8 @@ class VariantReader {
       rules_.args.push_back({Reference::Kind::argument, i});
     rules_.args = read_arguments(json_);
     for (const JsonPlace& step : bounded_items(json_.at("launch"), 1, max_list_entries)) read_step(step);
+    for (const JsonPlace& constant : named_members(json_, "constants")) read_constant(constant);
+    read_triton();
     read_coefficients();  // last, since nothing but the cost may see them or its steps
     read_cost();
     return {std::move(variant_), std::move(rules_)};
@@ -84,6 +87,46 @@ class VariantReader {
     }
     if (rules_.targets.empty()) json_.refuse(R"(needs "targets", to say what its "object" was built for)");
     variant_.object = read_pattern(*object);
+  }
+
+  void read_constant(const JsonPlace& json) {
+    if (variant_.is_triton()) json.refuse("a Triton kernel has no __constant__ arrays");
+    const auto index = find_named(definition_.args, json.text());
+    if (!index) json.refuse(unknown_name("tensor", json.text(), names_of(definition_.args)));
+    const Argument& tensor = definition_.args[*index];
+    if (!tensor.is_tensor || tensor.use != Use::in || tensor.first_stride)
+      json.refuse(fmt::format("{} must be an `in` tensor without strides", quote(tensor.name)));
+    variant_.constants.push_back(read_cpp_name(json.key(), json));
+    rules_.constants.push_back({Reference::Kind::argument, *index});
+  }
+
+  static std::string read_cpp_name(std::string_view name, const JsonPlace& place) {
+    const auto fits = [](unsigned char c) {
+      return std::isalnum(c) != 0 ||
+             std::string_view{"_:<>, *+-/%()"}.find(static_cast<char>(c)) != std::string::npos;
+    };
+    if (!is_identifier(name.substr(0, name.find_first_of(":< "))) || !std::ranges::all_of(name, fits))
+      place.refuse(fmt::format("{} is not a name, such as scale or mine::scale<float, BLOCK>", quote(name)));
+    return std::string{name};
+  }
+
+  void read_triton() {
+    if (!variant_.is_triton()) {
+      if (const auto list = json_.find("do_not_specialize")) list->refuse("is for Triton's kernels");
+      return;
+    }
+    for (const std::string_view key : {"flags", "tensor_maps"}) {
+      if (json_.find(key)) json_.refuse(fmt::format("has {}, which a Triton kernel cannot take", quote(key)));
+    }
+    if (rules_.targets.empty()) rules_.targets = {"cuda", "hip"};
+    if (std::ranges::count(rules_.targets, "cpu") > 0) json_.at("targets").refuse("Triton needs a GPU");
+    rules_.specializes = true;
+    const auto known = names_of(rules_.computed, names_of(definition_.args));
+    for (const JsonPlace& name : json_.items("do_not_specialize")) {
+      if (std::ranges::count(known, name.text()) == 0)
+        name.refuse(unknown_name("argument", name.text(), known));
+      rules_.not_specialized.push_back(name.text());
+    }
   }
 
   // Text in which {NAME} stands for a parameter that chooses the code.
@@ -157,6 +200,7 @@ class VariantReader {
                                : variant_.name == "plain" || variant_.name == "prepare" ? 1
                                                                                         : 16;
     if (align < 1 || 16 % align != 0) json->refuse("expected 1, 2, 4, 8 or 16");
+    rules_.align = align;
     if (align == 1) return;
     Scope inner = expressions_.scope().without_names();
     inner.add_input("alignment", Op::shape_global, operator_rules_.least_align, {.on_layout = true});
@@ -259,13 +303,20 @@ class VariantReader {
 
   void read_step(const JsonPlace& json) {
     json.allow({"kernel", "grid", "block", "shared", "cluster", "overlap", "when", "args"});
-    const std::string& kernel =
-        variant_.object.empty() ? read_identifier(json.at("kernel")) : read_pattern(json.at("kernel"));
+    const JsonPlace name = json.at("kernel");
+    const std::string kernel = variant_.is_triton()      ? read_identifier(name)
+                               : variant_.object.empty() ? read_cpp_name(name.text(), name)
+                                                         : read_pattern(name);
     auto& kernels = variant_.kernels;
     StepRules step{static_cast<std::size_t>(std::ranges::find(kernels, kernel) - kernels.begin())};
+    if (variant_.is_triton()) step.kernel = kernels.size();  // it is compiled for the step's arguments
     if (step.kernel == kernels.size()) kernels.push_back(kernel);
     step.grid = expressions_.read_list(json.at("grid"), 1, 3);
-    step.block = expressions_.read_list(json.at("block"), 1, 3);
+    if (!variant_.is_triton()) step.block = expressions_.read_list(json.at("block"), 1, 3);
+    for (const std::string_view key : {"block", "shared", "cluster"}) {
+      if (variant_.is_triton() && json.find(key))
+        json.at(key).refuse("comes from Triton's compiler; make num_warps or num_ctas a parameter");
+    }
     if (const auto cluster = json.find("cluster")) step.cluster = expressions_.read_list(*cluster, 1, 3);
     step.shared = expressions_.read(json, "shared");
     step.overlap = expressions_.read(json, "overlap");

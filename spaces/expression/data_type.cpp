@@ -16,12 +16,12 @@ struct Format {
   int bits = 0;
   int mantissa = 0;  // its stored bits; 0 for an integer
   int bias = 0;
-  std::uint64_t largest = 0;   // the bits of the largest finite value
+  std::uint64_t largest = 0;   // the bits of the largest finite value; 0 for a signed integer
   std::uint64_t infinity = 0;  // 0 if the type has none, and saturates
   std::uint64_t nan = 0;
 };
 
-constexpr std::array<Format, 9> formats{{
+constexpr std::array<Format, data_type_count> formats{{
     {"f32", 32, 23, 127, 0x7f7fffff, 0x7f800000, 0x7fc00000},
     {"f16", 16, 10, 15, 0x7bff, 0x7c00, 0x7e00},
     {"bf16", 16, 7, 127, 0x7f7f, 0x7f80, 0x7fc0},
@@ -31,6 +31,12 @@ constexpr std::array<Format, 9> formats{{
     {"i4", 4},
     {"i32", 32},
     {"i64", 64},
+    {.name = "u8", .bits = 8, .largest = 0xff},
+    {.name = "u32", .bits = 32, .largest = 0xffffffff},
+    {.name = "u64", .bits = 64, .largest = ~std::uint64_t{0}},
+    {.name = "bool", .bits = 8, .largest = 1},
+    {"f64", 64, 52},
+    {"e5m2", 8, 2, 15, 0x7b, 0x7c, 0x7e},
 }};
 
 const Format& format_of(DataType type) { return formats.at(static_cast<std::size_t>(type)); }
@@ -40,6 +46,10 @@ double power_of_two(int exponent) {
 }
 
 std::uint64_t encode_integer(const Format& format, double value) {
+  if (format.largest != 0) {
+    if (std::rint(value) >= static_cast<double>(format.largest)) return format.largest;
+    return value > 0 ? static_cast<std::uint64_t>(std::rint(value)) : 0;
+  }
   const std::uint64_t sign = std::uint64_t{1} << (format.bits - 1);
   const double bound = power_of_two(format.bits - 1);
   const double whole = std::isnan(value) ? 0 : std::max(std::rint(value), -bound);
@@ -52,6 +62,14 @@ std::uint64_t encode_integer(const Format& format, double value) {
 std::string_view name_of(DataType type) { return format_of(type).name; }
 int bits_of(DataType type) { return format_of(type).bits; }
 bool is_integer(DataType type) { return format_of(type).mantissa == 0; }
+
+std::pair<std::int64_t, std::int64_t> range_of(DataType type) {
+  constexpr std::uint64_t widest = std::numeric_limits<std::int64_t>::max();
+  const Format& format = format_of(type);
+  if (format.largest != 0) return {0, static_cast<std::int64_t>(std::min(format.largest, widest))};
+  const auto most = static_cast<std::int64_t>(widest >> (64 - format.bits));
+  return {-most - 1, most};
+}
 
 std::optional<DataType> parse_data_type(std::string_view name) {
   const auto* const found = std::ranges::find(formats, name, &Format::name);
@@ -87,6 +105,7 @@ std::optional<std::string_view> translate_type_name(std::string_view spelling) {
 std::uint64_t encode(DataType type, double value) {
   const Format& format = format_of(type);
   if (format.mantissa == 0) return encode_integer(format, value);
+  if (type == DataType::f64) return std::bit_cast<std::uint64_t>(value);
   if (std::isnan(value)) return format.nan;
   const double size = std::min(std::abs(value), 0x1p200);
   const int exponent =
@@ -102,8 +121,11 @@ std::uint64_t encode(DataType type, double value) {
 double decode(DataType type, std::uint64_t bits) {
   const Format& format = format_of(type);
   const int unused = 64 - format.bits;
-  if (format.mantissa == 0) return static_cast<double>(static_cast<std::int64_t>(bits << unused) >> unused);
+  if (type == DataType::f64) return std::bit_cast<double>(bits);
+  if (format.mantissa == 0 && format.largest == 0)
+    return static_cast<double>(static_cast<std::int64_t>(bits << unused) >> unused);
   bits = bits << unused >> unused;
+  if (format.mantissa == 0) return static_cast<double>(bits);
   const std::uint64_t sign = std::uint64_t{1} << (format.bits - 1);
   const std::uint64_t size = bits & ~sign;
   const double factor = (bits & sign) != 0 ? -1 : 1;

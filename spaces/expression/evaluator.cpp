@@ -46,7 +46,7 @@ bool same(double left, double right) {
 
 double floating_bits(double word) {
   static const auto types = [] {
-    std::array<Value, static_cast<std::size_t>(DataType::i64) + 1> words;
+    std::array<Value, data_type_count> words;
     for (std::size_t i = 0; i < words.size(); ++i) words[i] = Value::word(name_of(static_cast<DataType>(i)));
     return words;
   }();
@@ -328,8 +328,8 @@ std::uint64_t Evaluator::scalar_bits(const Expression& expression, DataType type
     return encode(type, result.real());
   }
   const std::uint64_t mask = ~std::uint64_t{0} >> (64 - bits_of(type));
-  const auto most = static_cast<std::int64_t>(mask >> 1);
-  return static_cast<std::uint64_t>(bounded(expression, -most - 1, most)) & mask;
+  const auto [least, most] = range_of(type);
+  return static_cast<std::uint64_t>(bounded(expression, least, most)) & mask;
 }
 
 }  // namespace tb

@@ -158,7 +158,7 @@ class CostFormula::Builder {
 
   std::size_t bits(std::size_t word) {
     std::size_t sum = constant(0);
-    for (int index = 0; index <= static_cast<int>(DataType::i64); ++index) {
+    for (int index = 0; index < data_type_count; ++index) {
       const auto type = static_cast<DataType>(index);
       const std::size_t matches = binary(Op::equal, word, constant(number_of(Value::word(name_of(type)))));
       sum = binary(Op::add, sum, binary(Op::multiply, matches, constant(bits_of(type))));

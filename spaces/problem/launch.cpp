@@ -39,6 +39,8 @@ class LaunchBuilder {
     for (const WorkspaceRules& part : rules_.workspace) add_workspace(part);
     for (const TensorMapRules& map : rules_.tensor_maps) launch_.tensor_maps.push_back(tensor_map(map));
     for (const StepRules& step : rules_.steps) add_step(step);
+    for (const Reference& tensor : rules_.constants)
+      launch_.constants.push_back({resolve(tensor), problem_.placed_[tensor.index].bytes});
     return std::move(launch_);
   }
 
@@ -136,6 +138,8 @@ std::string to_string(const Launch& launch) {
   std::string text = fmt::format("workspace {}", launch.workspace_bytes);
   for (const ByteRange& range : launch.zeroed)
     text += fmt::format(" zeroed {}+{}", range.offset, range.bytes);
+  for (const ConstantCopy& copy : launch.constants)
+    text += fmt::format(" constant{} {}", spell(copy.tensor), copy.bytes);
   for (const TensorMap& map : launch.tensor_maps) {
     text += "\nmap";
     if (!map.present) continue;

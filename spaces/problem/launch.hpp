@@ -56,6 +56,12 @@ struct ByteRange {
   std::size_t bytes = 0;
 };
 
+// A tensor that is copied to one of Variant::constants before the steps.
+struct ConstantCopy {
+  KernelArgument tensor;
+  std::size_t bytes = 0;
+};
+
 // A step has at most this many arguments and a variant this many maps, so a launch needs no allocation.
 constexpr std::size_t max_kernel_arguments = 64;
 constexpr std::size_t max_tensor_maps = 8;
@@ -66,6 +72,7 @@ struct Launch {
   std::vector<TensorMap> tensor_maps;
   std::size_t workspace_bytes = 0;
   std::vector<ByteRange> zeroed;
+  std::vector<ConstantCopy> constants;
 };
 
 // Every field as text, the same on every machine. Part of a trial's key.

@@ -6,6 +6,7 @@
 #include <span>
 
 #include "spaces/definition/rules.hpp"
+#include "spaces/problem/triton_signatures.hpp"
 #include "spaces/support/error.hpp"
 #include "spaces/support/text.hpp"
 
@@ -28,6 +29,12 @@ Tolerance default_tolerance(DataType type) {
     case DataType::e4m3fn:
     case DataType::e4m3fnuz:
       return {.relative = 0x1p-3, .of_rms = 0x1p-9};
+    case DataType::e5m2:
+      return {.relative = 0x1p-2, .of_rms = 0x1p-9};
+    case DataType::f64:
+      return {.relative = 0x1p-44, .of_rms = 0x1p-42};
+    case DataType::boolean:
+      return {};
     default:
       return {.absolute = bits_of(type) <= 8 ? 1.0 : 0.0};
   }
@@ -36,8 +43,8 @@ Tolerance default_tolerance(DataType type) {
 TestData default_test_data(DataType type) {
   if (!is_integer(type)) return {-1, 1, default_tolerance(type)};
   if (bits_of(type) > 8) return {0, 100, default_tolerance(type)};
-  const double half = 1 << (bits_of(type) - 1);
-  return {-half, half - 1, default_tolerance(type)};
+  const auto [least, most] = range_of(type);
+  return {static_cast<double>(least), static_cast<double>(most), default_tolerance(type)};
 }
 
 std::uint64_t bits_of_scalar(Evaluator& values, const ArgumentRules& rules, const Expression& scalar,
@@ -285,6 +292,7 @@ Macros Problem::macros(const Config& config) const {
     for (const MacroRules& macro : *list)
       macros.emplace_back(macro.name, values.value(macro.value).to_string());
   }
+  if (definition_->variants[config.variant].is_triton()) TritonSignatures{*this, config}.add_to(macros);
   return macros;
 }
 
@@ -294,7 +302,8 @@ bool Problem::bakes_shape(const Config& config) const {
   for (const auto* list : {&rules.macros, &rules.variants[config.variant].macros}) {
     for (const MacroRules& macro : *list) values.value(macro.value);
   }
-  return values.has_read_shape();
+  return values.has_read_shape() ||
+         (definition_->variants[config.variant].is_triton() && TritonSignatures{*this, config}.bakes_shape());
 }
 
 }  // namespace tb

@@ -101,6 +101,7 @@ class Problem {
 
  private:
   friend class LaunchBuilder;
+  friend class TritonSignatures;
   friend class Space;
 
   [[nodiscard]] Evaluator evaluator(const Value* params = nullptr) const;

@@ -48,7 +48,8 @@ struct Driver {
     int file;
     std::size_t bytes;
   };
-  std::map<std::uintptr_t, Shared> fine_grained;  // by address
+  std::map<std::uintptr_t, Shared> fine_grained;    // by address
+  std::map<std::uintptr_t, std::size_t> variables;  // of modules: their bytes, by address
   bool is_rocm_6 = false;
   unsigned pci_domain = 0;
   std::string fault;  // once a kernel has faulted, the process stays broken

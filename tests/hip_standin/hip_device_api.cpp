@@ -208,7 +208,11 @@ int hipMemcpyDtoHAsync(void* to, void* from, std::size_t bytes, void* stream) {
 }
 
 int hipMemcpyDtoDAsync(void* to, void* from, std::size_t bytes, void* stream) {
-  return copy(to, from, bytes, stream, is_device_memory(to, bytes) && is_device_memory(from, bytes));
+  const std::scoped_lock lock{driver().mutex};
+  const auto variable = driver().variables.find(reinterpret_cast<std::uintptr_t>(to));
+  const bool fits =
+      variable != driver().variables.end() ? bytes <= variable->second : is_device_memory(to, bytes);
+  return copy(to, from, bytes, stream, fits && is_device_memory(from, bytes));
 }
 
 int hipMemsetD8Async(void* to, unsigned char byte, std::size_t bytes, void* stream) {

@@ -83,6 +83,15 @@ int hipModuleGetFunction(void** function, void* handle, const char* name) {
   return give<void*>(function, &loaded.functions.emplace_back(Function{&loaded, name, found->second}));
 }
 
+int hipModuleGetGlobal(void** address, std::size_t* bytes, void* handle, const char* name) {
+  const std::scoped_lock lock{driver().mutex};
+  const auto& variables = static_cast<LoadedModule*>(handle)->module->variables;
+  const auto found = variables.find(name);
+  if (found == variables.end()) return not_found;
+  *bytes = driver().variables[found->second.begin] = found->second.bytes;
+  return give(address, reinterpret_cast<void*>(found->second.begin));
+}
+
 int hipFuncGetAttribute(int* value, int attribute, void* handle) {
   const auto& function = *static_cast<const Function*>(handle);
   if (attribute == 0) return give(value, function.kernel->max_threads);

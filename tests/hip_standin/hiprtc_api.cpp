@@ -14,6 +14,7 @@ struct Program {
   standin::Source source;
   std::string log;
   std::string code;
+  std::map<std::string, std::string> symbols;  // of name expressions
 };
 
 template <class T>
@@ -37,12 +38,29 @@ int hiprtcCreateProgram(void** program, const char* text, const char* name, int 
                         const char** headers, const char** header_names) {
   standin::Source source{name != nullptr ? name : "source", text, {}};
   for (int i = 0; i < header_count; ++i) source.headers[header_names[i]] = headers[i];
-  return give<void*>(program, new Program{std::move(source), {}, {}});
+  return give<void*>(program, new Program{std::move(source), {}, {}, {}});
 }
 
 int hiprtcDestroyProgram(void** program) {
   delete static_cast<Program*>(*program);
   return give<void*>(program, nullptr);
+}
+
+// Each named kernel or variable is exported under a symbol of the stand-in's making.
+int hiprtcAddNameExpression(void* handle, const char* name) {
+  auto& program = *static_cast<Program*>(handle);
+  const auto [entry, is_new] =
+      program.symbols.emplace(name, "named_" + std::to_string(program.symbols.size()));
+  const std::string& symbol = entry->second;
+  if (!is_new) return success;
+  program.source.text += *name == '&' ? "\nSTANDIN_VARIABLE(" + symbol + ", " + (name + 1) + ")\n"
+                                      : "\nconstexpr auto " + symbol + " = &" + name + ";\nSTANDIN_KERNEL(" +
+                                            symbol + ", 1024)\n";
+  return success;
+}
+
+int hiprtcGetLoweredName(void* program, const char* name, const char** symbol) {
+  return give(symbol, static_cast<Program*>(program)->symbols.at(name).c_str());
 }
 
 int hiprtcCompileProgram(void* handle, int option_count, const char** options) {

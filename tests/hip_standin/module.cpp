@@ -60,6 +60,10 @@ Module::Module(std::string_view library) : descriptor_(::memfd_create("standin",
     if (constexpr std::string_view prefix = "standin_kernel_"; name.starts_with(prefix)) {
       kernels.emplace(name.substr(prefix.size()), reinterpret_cast<const Kernel*>(address));
     }
+    if (constexpr std::string_view prefix = "standin_variable_"; name.starts_with(prefix)) {
+      const auto* ends = reinterpret_cast<const std::uintptr_t*>(address);
+      variables.emplace(name.substr(prefix.size()), Range{ends[0], ends[1] - ends[0]});
+    }
     if (name == "standin_state") state = reinterpret_cast<State*>(address);
     if (name == "standin_dynamic_shared") {
       dynamic_shared = address;

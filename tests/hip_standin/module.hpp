@@ -32,9 +32,10 @@ class Module {
 
   State* state = nullptr;
   std::map<std::string, const Kernel*, std::less<>> kernels;
-  Range image;                // constants and __device__ variables
-  std::vector<Range> shared;  // the __shared__ variables
-  Range shared_area;          // those and the gaps between them
+  std::map<std::string, Range, std::less<>> variables;  // those that hipRTC was asked to name
+  Range image;                                          // constants and __device__ variables
+  std::vector<Range> shared;                            // the __shared__ variables
+  Range shared_area;                                    // those and the gaps between them
   std::uintptr_t dynamic_shared = 0;
 
  private:

@@ -29,6 +29,10 @@ static const standin::Dim3& blockDim = standin_state.block_size;
 static const standin::Dim3& gridDim = standin_state.grid_size;
 constexpr int warpSize = STANDIN_WAVE_SIZE;
 
+struct alignas(8) float2 {
+  float x, y;
+};
+
 namespace standin {
 
 template <class T, int N>
@@ -83,6 +87,9 @@ struct Entry<Function> {
 
 #define STANDIN_KERNEL(name, ...) \
   STANDIN_EXPORT const standin::Kernel standin_kernel_##name = standin::Entry<name>::describe(__VA_ARGS__);
+
+#define STANDIN_VARIABLE(name, ...) \
+  STANDIN_EXPORT void* const standin_variable_##name[] = {&__VA_ARGS__, &__VA_ARGS__ + 1};
 
 // The compiler puts a call of one of these before every access.
 // clang-format off

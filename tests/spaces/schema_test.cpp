@@ -85,7 +85,8 @@ void for_each_place(const Json& json, const Json::json_pointer& at,
 TEST(Schema, AcceptsWhatTheReaderAcceptsAndDeclaresNothingElse) {
   Validator schema;
   EXPECT_TRUE(schema.accepts(Json::parse(every_key().text)));
-  EXPECT_THAT(schema.unseen_keys(), ElementsAre("coefficients", "description", "extends", "library", "object",
+  EXPECT_THAT(schema.unseen_keys(), ElementsAre("coefficients", "constants", "description",
+                                                "do_not_specialize", "extends", "library", "object",
                                                 "space"));  // other files have their own tests
   for (const std::string& name : built_in_operators()) {
     EXPECT_TRUE(schema.accepts(Json::parse(load_operator(name).definition->text))) << name;

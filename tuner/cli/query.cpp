@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "runtime/driver/chips.hpp"
+#include "runtime/launch/manifest.hpp"
 #include "runtime/launch/switches.hpp"
 #include "runtime/select/selector.hpp"
 #include "spaces/support/error.hpp"
@@ -91,7 +92,11 @@ void print_choice(const Problem& problem, const std::optional<Choice>& choice, b
         std::tie(winner.us, winner.spread, winner.vendor_us, winner.default_us);
   }
   const std::string reason = choice ? choice->reason() : "there is nothing to compute";
-  const std::size_t workspace = choice ? choice->launch.workspace_bytes : 0;
+  const auto names =
+      choice ? kernel_names(*choice->kernel->definition, choice->kernel->config) : std::vector<std::string>{};
+  const Launch launch =
+      choice ? Manifest{choice->kernel->code->object.bytes, names}.complete(choice->launch) : Launch{};
+  const std::size_t workspace = launch.workspace_bytes;
   if (as_json) {
     Json json = to_json(result);
     json.erase("name");
@@ -106,9 +111,8 @@ void print_choice(const Problem& problem, const std::optional<Choice>& choice, b
   if (result.us)
     fmt::print("  time:   {} µs; the vendor library: {}\n", format_figure(result.us),
                format_figure(result.vendor_us));
-  for (const Step& step : choice->launch.steps) {
-    fmt::print("  launch: {}, grid {}, block {}, {} bytes of dynamic shared memory\n",
-               kernel_names(*choice->kernel->definition, choice->kernel->config)[step.kernel],
+  for (const Step& step : launch.steps) {
+    fmt::print("  launch: {}, grid {}, block {}, {} bytes of dynamic shared memory\n", names[step.kernel],
                fmt::join(step.grid, "x"), fmt::join(step.block, "x"), step.shared_bytes);
   }
   fmt::print("  workspace: {} bytes\n", workspace);

@@ -9,6 +9,7 @@
 #include "tuner/results/text_table.hpp"
 #include "tuner/session/candidate.hpp"
 #include "tuner/support/process.hpp"
+#include "tuner/trial/user_data.hpp"
 
 namespace tb {
 namespace {
@@ -83,10 +84,14 @@ class Runner {
     const auto prepare = definition.prepare
                              ? std::optional{plan_for(first_config(problem_, *definition.prepare), false)}
                              : std::nullopt;
-    Bench bench{harness, problem_, prepare ? &*prepare : nullptr};
+    UserData user_data;
+    Bench bench{harness, problem_, prepare ? &*prepare : nullptr, false,
+                user_data.inputs(problem_, task_.op->folder)};
     if (!flags.no_check) {
       const Expected expected =
-          bench.run_reference(plan_for(first_config(problem_, definition.reference), false));
+          definition.python_reference.empty()
+              ? bench.run_reference(plan_for(first_config(problem_, definition.reference), false))
+              : user_data.expected(problem_, bench, task_.op->folder);
       if (const auto fault = bench.check(plan, expected, true).fault)
         fail(ErrorKind::wrong_result, "wrong_result: {}", *fault);
       fmt::print("It passes the check.\n");
@@ -122,8 +127,7 @@ class Runner {
       if (debug) unit->flags.emplace_back(unit->backend == Backend::cuda ? "-lineinfo" : "-g");
       code = compile(std::move(*unit));
     }
-    return {std::make_shared<Program>(device_, std::get<std::string>(code),
-                                      kernel_names(task_.definition(), config)),
+    return {std::make_shared<Program>(device_, std::get<std::string>(code), task_.definition(), config),
             problem_.launch(config)};
   }
 

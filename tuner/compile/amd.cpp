@@ -58,7 +58,7 @@ void describe_amd_result(Compiled& compiled) {
   compiled.needs_driver = object.needs_runtime();
   std::vector<std::string> entries;
   entries.reserve(object.kernels.size());
-  for (const auto& [name, kernel] : object.kernels) {  // the names are C identifiers
+  for (const auto& [name, kernel] : object.kernels) {  // symbols need no escapes
     entries.push_back(fmt::format(
         R"("{}":{{"registers":{},"scalar_registers":{},"spilled_registers":{},"shared_bytes":{},"scratch_bytes":{},"max_threads":{}}})",
         name, kernel.registers, kernel.scalar_registers, kernel.spilled_registers, kernel.shared_bytes,

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <string>
 
+#include "runtime/launch/manifest.hpp"
 #include "tuner/compile/unit.hpp"
 
 namespace tb {
@@ -25,6 +26,13 @@ class Compiler {
   [[nodiscard]] virtual std::string identity() const = 0;
   virtual Compiled compile(const Unit& unit) = 0;
 };
+
+// Adds a manifest to code whose kernels and __constant__ arrays have these symbols.
+inline void add_symbols(Compiled& compiled, const std::vector<std::string>& kernels,
+                        const std::vector<std::string>& constants) {
+  if (!compiled.object.empty() && !kernels.empty())
+    compiled.object = Manifest{compiled.object, kernels, constants}.code();
+}
 
 // These throw an Error that says why there is none.
 std::unique_ptr<Compiler> make_host_compiler();

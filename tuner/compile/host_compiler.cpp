@@ -65,7 +65,9 @@ class HostCompiler final : public Compiler {
     if (!run.succeeded && run.output.find("No space left on device") != std::string::npos) {
       fail(ErrorKind::failure, "the temporary folder's disk is full");  // no fault of the config's
     }
-    return {.object = run.succeeded ? read_file("kernel.so") : "", .log = std::move(run.output)};
+    Compiled compiled{.object = run.succeeded ? read_file("kernel.so") : "", .log = std::move(run.output)};
+    add_symbols(compiled, unit.kernels, unit.constants);
+    return compiled;
   }
 
  private:

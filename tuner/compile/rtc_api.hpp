@@ -13,6 +13,8 @@ namespace tb {
     (void**, const char*, const char*, int, const char**, const char**)) \
   X(destroy, nvrtcDestroyProgram, hiprtcDestroyProgram, (void**)) \
   X(compile, nvrtcCompileProgram, hiprtcCompileProgram, (void*, int, const char**)) \
+  X(add_name, nvrtcAddNameExpression, hiprtcAddNameExpression, (void*, const char*)) \
+  X(symbol, nvrtcGetLoweredName, hiprtcGetLoweredName, (void*, const char*, const char**)) \
   X(log_size, nvrtcGetProgramLogSize, hiprtcGetProgramLogSize, (void*, std::size_t*)) \
   X(log, nvrtcGetProgramLog, hiprtcGetProgramLog, (void*, char*)) \
   X(code_size, nvrtcGetCUBINSize, hiprtcGetCodeSize, (void*, std::size_t*)) \

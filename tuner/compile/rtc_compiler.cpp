@@ -24,6 +24,18 @@ Library open_library(Backend backend) {
   }
 }
 
+// The flag for the headers that came with this library, in a toolkit or in wheels; empty if it has none.
+std::string toolkit_headers(const Library& library, bool amd) {
+  namespace fs = std::filesystem;
+  const fs::path root = fs::canonical(library.path()).parent_path().parent_path();
+  for (const fs::path& folder :
+       {root / "include", root.parent_path() / "cuda_runtime/include", root.parent_path() / "include"}) {
+    if (std::error_code error; fs::exists(folder / (amd ? "hip/hip_bf16.h" : "cuda_fp16.h"), error))
+      return "-I" + folder.string();
+  }
+  return {};
+}
+
 class RtcCompiler final : public Compiler {
  public:
   explicit RtcCompiler(Backend backend) : amd_(backend == Backend::hip), library_(open_library(backend)) {
@@ -51,6 +63,7 @@ class RtcCompiler final : public Compiler {
       texts.push_back(text.c_str());
     }
     for (const auto& flag : unit.flags) flags.push_back(flag.c_str());
+    if (!toolkit_headers_.empty()) flags.push_back(toolkit_headers_.c_str());
     // The database is the cache. NVRTC's own would start the driver in every worker.
     if (!amd_ && version() >= std::pair{12, 9}) flags.push_back("--no-cache");
 
@@ -60,6 +73,12 @@ class RtcCompiler final : public Compiler {
       fail(ErrorKind::failure, "{} cannot create a program", identity());
     }
     const std::unique_ptr<void*, int (*)(void**)> owner{&program, api_.destroy};
+    std::vector<std::string> variables;
+    variables.reserve(unit.constants.size());
+    for (const std::string& name : unit.constants) variables.push_back('&' + name);
+    for (const auto* list : {&unit.kernels, &std::as_const(variables)}) {
+      for (const std::string& name : *list) api_.add_name(program, name.c_str());
+    }
     const int status = api_.compile(program, static_cast<int>(flags.size()), flags.data());
     Compiled compiled{.log = read(program, api_.log_size, api_.log)};
     std::erase(compiled.log, '\0');
@@ -71,10 +90,18 @@ class RtcCompiler final : public Compiler {
     } else {  // a cubin loads on any driver of its toolkit's major version, or later
       compiled.needs_driver = std::int64_t{1000} * version().first;
     }
+    if (status == 0) add_symbols(compiled, symbols(program, unit.kernels), symbols(program, variables));
     return compiled;
   }
 
  private:
+  std::vector<std::string> symbols(void* program, std::vector<std::string> names) const {
+    for (std::string& name : names) {
+      if (const char* symbol = nullptr; api_.symbol(program, name.c_str(), &symbol) == 0) name = symbol;
+    }
+    return names;
+  }
+
   [[nodiscard]] std::pair<int, int> version() const {
     std::pair major_minor{0, 0};
     api_.version(&major_minor.first, &major_minor.second);
@@ -90,6 +117,7 @@ class RtcCompiler final : public Compiler {
 
   bool amd_;
   Library library_;
+  std::string toolkit_headers_ = toolkit_headers(library_, amd_);
   RtcApi api_;
 };
 

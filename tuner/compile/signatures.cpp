@@ -141,17 +141,23 @@ std::optional<std::string> find_misfit(const Problem& problem, const Config& con
   const Variant& variant = problem.definition().variants[config.variant];
   if (variant.is_library()) return std::nullopt;
   try {
-    const Signatures kernels = signatures_in(object, problem.device().backend);
-    std::vector<std::string> names;
-    for (const auto& [name, sizes] : kernels) names.push_back(name);
     const std::vector<std::string> wanted = kernel_names(problem.definition(), config);
-    for (const std::string& name : wanted) {
-      if (kernels.contains(name)) continue;
-      reject(R"(its code object has no kernel {}, only {}; a kernel must be extern "C" __global__)",
-             quote(name), names.empty() ? "other code" : join_words(names));
+    const Manifest manifest{object, wanted};
+    std::vector<std::vector<std::uint32_t>> parameters(wanted.size());
+    for (std::size_t index = 0; index < wanted.size(); ++index) {
+      const Manifest::Kernel& kernel = manifest.kernels[index];
+      if (kernel.symbol.empty()) continue;
+      const Signatures kernels = signatures_in(manifest.objects[kernel.object], problem.device().backend);
+      if (!kernels.contains(kernel.symbol)) {
+        std::vector<std::string> names;
+        for (const auto& [name, sizes] : kernels) names.push_back(name);
+        reject("its code object has no kernel {}, only {}", quote(wanted[index]),
+               names.empty() ? "other code" : join_words(names));
+      }
+      parameters[index] = kernels.at(kernel.symbol);
     }
-    for (const Step& step : problem.launch(config).steps)
-      check_signature(wanted[step.kernel], kernels.at(wanted[step.kernel]), step);
+    for (const Step& step : manifest.complete(problem.launch(config)).steps)
+      check_signature(wanted[step.kernel], parameters[step.kernel], step);
   } catch (const Error& error) {
     return error.what();
   }

@@ -16,6 +16,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::size_t max_source_bytes = std::size_t{16} << 20;
+constexpr std::string_view standard_prelude = "kernels/prelude/standard.h";
 
 // What an #include line names, with its quotes or brackets; empty for any other line.
 std::string_view included_name(std::string_view line) {
@@ -31,7 +32,8 @@ std::string_view included_name(std::string_view line) {
 
 // What these declare is predefined on every target, and the run-time compilers may not have the files.
 bool is_runtime_header(std::string_view name) {
-  return name == "hip/hip_runtime.h" || name == "cuda_runtime.h" || name == "cuda.h";
+  return name == "hip/hip_runtime.h" || name == "cuda_runtime.h" || name == "cuda.h" ||
+         name == "cuda_runtime_api.h" || name == "device_launch_parameters.h";
 }
 
 std::string header_name(std::size_t index) { return fmt::format("tunebook_{}.h", index); }
@@ -72,8 +74,13 @@ Source::Source(const OperatorSource& origin, const Variant& variant)
   if (main.built_in && !find_embedded(main.path))
     reject("{}: is not among the built-in files", main.path.string());
   add(main, folders);
+  if (!standard_headers_.empty()) add({standard_prelude, true, {}}, folders);
+  has_cpp_names_ = !variant.constants.empty() || !std::ranges::all_of(variant.kernels, is_identifier) ||
+                   std::ranges::any_of(
+                       files_, [](const File& file) { return !file.built_in && has_cpp_kernel(file.text); });
   for (const File& file : files_) hash_ = hash_id({hash_, file.text});
   for (const auto& kernel : variant.kernels) hash_ = hash_id({hash_, kernel});
+  for (const auto& constant : variant.constants) hash_ = hash_id({hash_, "&", constant});
 }
 
 std::size_t Source::add(File file, const std::vector<File>& folders) {
@@ -104,15 +111,48 @@ std::size_t Source::add(File file, const std::vector<File>& folders) {
       line = fmt::format("#include \"{}\"", header_name(add({name, true, header}, folders)));
       continue;
     }
+    std::optional<File> found;
     for (const File& folder : search) {
       const fs::path path = (folder.path / name).lexically_normal();
-      if (folder.built_in ? !find_embedded(path) : !fs::is_regular_file(path)) continue;
-      line = fmt::format("#include \"{}\"", header_name(add({path, folder.built_in, {}}, folders)));
-      break;
+      if (!found && (folder.built_in ? find_embedded(path).has_value() : fs::is_regular_file(path)))
+        found = File{path, folder.built_in, {}};
     }
+    if (!found && !file.built_in && !floats_header_for(name).empty())
+      found = File{floats_header_for(name), true, {}};
+    if (found) line = fmt::format("#include \"{}\"", header_name(add(*found, folders)));
+    if (!found && !file.built_in && is_standard_header(name)) standard_headers_.insert(name);
   }
   files_[index].text = std::move(text);
   return index;
+}
+
+std::optional<std::size_t> Source::find_built_in(std::string_view path) const {
+  const auto found =
+      std::ranges::find_if(files_, [&](const File& file) { return file.built_in && file.path == path; });
+  return found == files_.end() ? std::nullopt : std::optional<std::size_t>{found - files_.begin()};
+}
+
+// A GPU's compiler is asked for the symbols. On the CPU, each thing is exported under a name of ours.
+void Source::name_symbols(Unit& unit, const DeviceInfo& device, const Macros& macros) const {
+  const TypeHeaders headers{.numbers = find_built_in("kernels/primitives/numbers.h") &&
+                                       !find_built_in("kernels/prelude/small_float.h"),
+                            .fp16 = find_built_in(floats_header_for("cuda_fp16.h")).has_value(),
+                            .bf16 = find_built_in(floats_header_for("cuda_bf16.h")).has_value(),
+                            .fp8 = find_built_in(floats_header_for("cuda_fp8.h")).has_value()};
+  for (const auto& name : variant_.kernels) unit.kernels.push_back(spell_name(name, macros, device, headers));
+  for (const auto& name : variant_.constants)
+    unit.constants.push_back(spell_name(name, macros, device, headers));
+  if (device.backend != Backend::cpu) return;
+  for (std::size_t index = 0; std::string& name : unit.kernels) {
+    const std::string symbol = fmt::format("tunebook_named_{}", index++);
+    unit.main += fmt::format("constexpr auto {0} = &{1};\nTUNEBOOK_EXPORT({0})\n", symbol, name);
+    name = symbol;
+  }
+  for (std::size_t index = 0; std::string& name : unit.constants) {
+    const std::string symbol = fmt::format("tunebook_constant_{}", index++);
+    unit.main += fmt::format("TUNEBOOK_EXPORT_VARIABLE({}, {})\n", symbol, name);
+    name = symbol;
+  }
 }
 
 std::vector<std::string> Source::flags(const DeviceInfo& device) const {
@@ -140,13 +180,21 @@ Unit Source::unit(const DeviceInfo& device, const Macros& macros) const {
   Unit unit{.backend = device.backend, .target = device.target, .flags = flags(device)};
   unit.main = fmt::format("{}{}{}{}", prelude(device.backend), defines(device, macros),
                           line_directive(files_[0].path), files_[0].text);
-  if (device.backend == Backend::cpu) {
+  if (device.backend == Backend::cpu && !standard_headers_.empty())
+    unit.main.insert(0, "#define TUNEBOOK_STANDARD_HEADERS 1\n");
+  if (device.backend == Backend::cpu || has_cpp_names_)
     unit.main += line_directive("the kernels that the definition launches");
+  if (has_cpp_names_) {
+    name_symbols(unit, device, macros);
+  } else if (device.backend == Backend::cpu) {
     for (const auto& kernel : variant_.kernels) unit.main += fmt::format("TUNEBOOK_EXPORT({})\n", kernel);
   }
   for (std::size_t index = 1; index < files_.size(); ++index) {
     unit.headers.emplace_back(header_name(index), line_directive(files_[index].path) + files_[index].text);
   }
+  for (const std::string& name : device.backend == Backend::cpu ? std::set<std::string>{} : standard_headers_)
+    unit.headers.emplace_back(
+        name, fmt::format("#include \"{}\"\n", header_name(*find_built_in(standard_prelude))));
   return unit;
 }
 

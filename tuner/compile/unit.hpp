@@ -2,10 +2,12 @@
 #pragma once
 
 #include <filesystem>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "tuner/compile/cpp_source.hpp"
 #include "tuner/compile/variant_code.hpp"
 
 namespace tb {
@@ -35,11 +37,15 @@ class Source final : public VariantCode {
     std::string text;
   };
   std::size_t add(File file, const std::vector<File>& folders);
+  [[nodiscard]] std::optional<std::size_t> find_built_in(std::string_view path) const;
+  void name_symbols(Unit& unit, const DeviceInfo& device, const Macros& macros) const;
   [[nodiscard]] std::vector<std::string> flags(const DeviceInfo& device) const;
 
   DefinitionPtr definition_;
   Variant variant_;
   std::vector<File> files_;  // the main file first
+  std::set<std::string> standard_headers_;
+  bool has_cpp_names_ = false;
   std::string hash_;
 };
 

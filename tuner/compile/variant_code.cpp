@@ -5,6 +5,7 @@
 
 #include "spaces/support/error.hpp"
 #include "spaces/support/hash.hpp"
+#include "tuner/compile/triton.hpp"
 #include "tuner/compile/unit.hpp"
 #include "tuner/files.hpp"
 
@@ -72,6 +73,7 @@ class PrebuiltCode final : public VariantCode {
     if (!files_.contains(path)) reject("{}: there is no such file", (folder_ / path).string());
     return files_.at(path).bytes;
   }
+  [[nodiscard]] std::string maker() const override { return "a prebuilt file"; }
   [[nodiscard]] bool is_prebuilt() const override { return true; }
 
  private:
@@ -84,11 +86,37 @@ class PrebuiltCode final : public VariantCode {
   std::string all_;  // a hash of them
 };
 
+class TiedCode final : public VariantCode {
+ public:
+  TiedCode(std::string hash, std::shared_ptr<const VariantCode> code)
+      : hash_(std::move(hash)), code_(std::move(code)) {}
+
+  [[nodiscard]] std::string code_id(const DeviceInfo& device, const Macros& macros,
+                                    std::string_view maker) const override {
+    return hash_id({hash_, code_->code_id(device, macros, maker)});
+  }
+  [[nodiscard]] std::variant<Unit, std::string> code(const DeviceInfo& device,
+                                                     const Macros& macros) const override {
+    return code_->code(device, macros);
+  }
+  [[nodiscard]] std::string maker() const override { return code_->maker(); }
+  [[nodiscard]] bool is_prebuilt() const override { return code_->is_prebuilt(); }
+
+ private:
+  std::string hash_;
+  std::shared_ptr<const VariantCode> code_;
+};
+
 }  // namespace
+
+std::unique_ptr<const VariantCode> tied_to(std::string hash, std::shared_ptr<const VariantCode> code) {
+  return std::make_unique<TiedCode>(std::move(hash), std::move(code));
+}
 
 std::unique_ptr<const VariantCode> variant_code(const OperatorSource& origin, const Variant& variant) {
   if (variant.is_library()) return std::make_unique<LibraryCode>(variant.library);
   if (!variant.object.empty()) return std::make_unique<PrebuiltCode>(origin, variant);
+  if (variant.is_triton()) return triton_code(origin, variant);
   return std::make_unique<Source>(origin, variant);
 }
 

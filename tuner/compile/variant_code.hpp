@@ -21,6 +21,10 @@ struct Unit {
   std::string main;
   std::vector<std::pair<std::string, std::string>> headers;  // name and text
   std::vector<std::string> flags;
+  // The C++ names whose symbols the compiler must report; empty if the kernels are all extern "C".
+  std::vector<std::string> kernels;
+  std::vector<std::string> constants;
+  std::string triton;  // if the source is Python: JSON for tuner/python/compile_triton.py
 };
 
 class VariantCode {
@@ -35,9 +39,14 @@ class VariantCode {
                                                              const Macros& macros) const = 0;
   // The vendor's library that makes its code, if one does.
   [[nodiscard]] virtual std::string library() const { return {}; }
+  // What makes its code, if that is neither a library nor the device's compiler.
+  [[nodiscard]] virtual std::string maker() const { return {}; }
   [[nodiscard]] virtual bool is_prebuilt() const { return false; }
 };
 
 std::unique_ptr<const VariantCode> variant_code(const OperatorSource& origin, const Variant& variant);
+
+// The same code, under ids that also change with `hash`.
+std::unique_ptr<const VariantCode> tied_to(std::string hash, std::shared_ptr<const VariantCode> code);
 
 }  // namespace tb

@@ -40,6 +40,20 @@ void rebase_paths(Json& variant, const fs::path& folder) {
   if (variant.contains("include")) std::ranges::for_each(variant["include"], rebase);
 }
 
+// Likewise for the Python reference and the test data of an operator that another extends.
+void rebase_user_data(Json& definition, const fs::path& folder) {
+  const auto rebase = [&](Json& path) {
+    path = (folder / path.get<std::string>()).lexically_normal().string();
+  };
+  if (definition.contains("reference") && definition["reference"].is_string() &&
+      is_python_function(definition["reference"].get<std::string>()))
+    rebase(definition["reference"]);
+  if (!definition.contains("args")) return;
+  for (Json& argument : definition["args"]) {
+    if (argument.contains("fill") && argument["fill"].is_string()) rebase(argument["fill"]);
+  }
+}
+
 // A T1 file's parameters and conditions join the variant's own.
 void inline_space(Json& variant, const Json& space, const std::string& origin) {
   definition_of_space(space, origin);  // so that a mistake in it is reported with its own file
@@ -102,6 +116,7 @@ struct Inliner {
       inline_operator(base, folder / relative.parent_path());
       for_each_variant(
           base, [&](const std::string&, Json& variant) { rebase_paths(variant, relative.parent_path()); });
+      rebase_user_data(base, relative.parent_path());
       return base;
     });
   }

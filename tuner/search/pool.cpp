@@ -40,7 +40,9 @@ std::vector<Space> spaces_to_search(const Problem& problem, const SearchState& s
     if (any) spaces.push_back(std::move(space));
   };
   const auto is_baseline = [&](std::size_t variant) {
-    const bool has_choices = !definition.variants[variant].params.empty();
+    // As `plain`, a Triton kernel is compiled with no hints, which is slow whatever its parameters are.
+    const bool has_choices =
+        !definition.variants[variant].params.empty() && !definition.variants[variant].is_triton();
     return variant == definition.plain ? definition.reference != variant || !has_choices
                                        : variant == definition.reference;
   };

@@ -13,7 +13,7 @@ void stage_shape(BatchRun& run) {
     throw ShapeFailed{too_large ? ErrorKind::out_of_memory : ErrorKind::failure, *failure};
   }
   shared_database.write([&](Database& database) { essentials.store(database); });
-  StageRequest stage{run.task.key, essentials.reference.code(shared_database), {}};
+  StageRequest stage{run.task.key, essentials.reference.code(shared_database), {}, run.task.op->folder};
   if (essentials.prepare) stage.prepare.push_back(essentials.prepare->code(shared_database));
   run.device.set_stage(std::move(stage));
 }

@@ -55,7 +55,7 @@ Candidate::Candidate(const Task& task, const Problem& problem, Config chosen, bo
     refusal = Build{status::over_limits, error.what()};
     steps += error.what();
   }
-  fingerprint = hash_id({kernel.code, steps, describe_check(problem, must_repeat)});
+  fingerprint = hash_id({kernel.code, steps, describe_check(problem, must_repeat) + op->user_data});
 }
 
 Candidate& Candidate::submit(CompilePool& compilers) {

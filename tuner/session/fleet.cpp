@@ -76,7 +76,7 @@ const DeviceModel& model_of(Fleet& fleet, const DeviceInfo& info, const std::str
 }  // namespace
 
 std::string DeviceModel::maker_of(const VariantCode& source) const {
-  if (source.is_prebuilt()) return "a prebuilt file";
+  if (std::string own = source.maker(); !own.empty()) return own;
   const std::string library = source.library();
   return library.empty() ? compiler : libraries.contains(library) ? libraries.at(library) : "";
 }

@@ -6,6 +6,7 @@
 #include "db/keys.hpp"
 #include "spaces/support/error.hpp"
 #include "spaces/support/text.hpp"
+#include "tuner/trial/user_data.hpp"
 
 namespace tb {
 namespace {
@@ -33,8 +34,13 @@ std::vector<std::int64_t> first_points(const ShapeEntry::Range& range) {
 }  // namespace
 
 Operator::Operator(const OperatorSource& origin)
-    : definition(origin.definition), row(definition_row(*definition)) {
+    : definition(origin.definition),
+      row(definition_row(*definition)),
+      folder(std::filesystem::absolute(origin.folder / ".").lexically_normal()),
+      user_data(hash_user_data(*definition, folder)) {
   for (const Variant& variant : definition->variants) sources.push_back(variant_code(origin, variant));
+  // What passed against another reference is known by the id of that one's code.
+  if (!user_data.empty()) sources[definition->reference] = tied_to(user_data, sources[definition->reference]);
 }
 
 std::string Task::label() const {

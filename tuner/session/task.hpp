@@ -18,6 +18,8 @@ struct Operator {
   DefinitionPtr definition;
   DefinitionRow row;
   std::vector<std::shared_ptr<const VariantCode>> sources;  // one for each variant
+  std::string folder;                                       // the definition's, as an absolute path
+  std::string user_data;                                    // a hash of its test data and Python reference
 };
 
 // One shape on one model of device.

@@ -141,7 +141,8 @@ std::set<std::string> libraries_for(const std::vector<Task>& tasks) {
 }
 
 std::optional<std::string> self_check_warning(const Definition& definition) {
-  if (definition.variants.size() > (definition.prepare ? 2 : 1)) return std::nullopt;
+  if (definition.variants.size() > (definition.prepare ? 2 : 1) || !definition.python_reference.empty())
+    return std::nullopt;
   return fmt::format(
       "warning: {} has only the variant plain, so it is checked only against itself; add an independent one "
       "to check what it computes",

@@ -71,6 +71,9 @@ Verdict verify_winner(const Catalog& catalog, const WinnerRow& winner, const Dev
                       DeviceWorker& device, bool must_repeat, bool time_again) {
   const auto candidate = code_for(catalog, winner.kernel, winner.shape, info);
   if (!candidate) return {&winner, std::string{skipped}, "it would not be chosen on this device"};
+  const Definition& definition = catalog.definition(catalog.contents().kernels.at(winner.kernel).definition);
+  if (std::ranges::any_of(definition.args, [](const Argument& each) { return !each.fill.empty(); }))
+    return {&winner, std::string{skipped}, "its test data is not in the file"};
   auto reference = fallback_for(catalog, winner, role::reference, info);
   if (!reference) return {&winner, std::string{skipped}, "the file has no reference for it"};
   StageRequest stage{winner.shape, std::move(*reference), {}};

@@ -34,7 +34,8 @@ std::size_t bench_bytes(const std::vector<Operand>& operands) {
   return static_cast<std::size_t>(std::min(bytes, 1e19));
 }
 
-Bench::Bench(Harness& harness, const Problem& problem, const Plan* prepare, bool skewed)
+Bench::Bench(Harness& harness, const Problem& problem, const Plan* prepare, bool skewed,
+             const TensorBytes& given)
     : harness_(harness),
       operands_(problem.operands()),
       test_data_(problem.test_data()),
@@ -61,6 +62,10 @@ Bench::Bench(Harness& harness, const Problem& problem, const Plan* prepare, bool
     buffers_[index] = {harness, operand.bytes, skewed ? element_bytes(operand.type) : 0};
     arguments_[index] = {buffers_[index].data()};
     if (is(index, Use::out) || operand.bytes == 0) continue;
+    if (index < given.size() && !given[index].empty()) {
+      upload(index, given[index]);
+      continue;
+    }
     harness.fill(buffers_[index].data(), rows_of(operand),
                  hash_bytes(operand.argument->name, group != nullptr ? group->spec().rank : 0),
                  test_data_[index].min, test_data_[index].max);
@@ -112,6 +117,28 @@ Bench::Run Bench::run(const Plan& plan, std::uint8_t poison) {
 
 Expected Bench::run_reference(const Plan& reference) {
   if (const auto fault = run(reference, poisons[0]).fault) reject("the reference {}", *fault);
+  return keep_outputs();
+}
+
+void Bench::upload(std::size_t operand, const std::string& bytes) const {
+  harness_.device().copy(buffers_[operand].data(), bytes.data(), bytes.size(), Device::Direction::to_device,
+                         harness_.stream());
+}
+
+std::string Bench::download_input(std::size_t operand) const {
+  const GuardedBuffer& buffer = is(operand, Use::inout) ? originals_[operand] : buffers_[operand];
+  std::string bytes(buffer.size(), '\0');
+  harness_.device().copy(bytes.data(), buffer.data(), bytes.size(), Device::Direction::to_host,
+                         harness_.stream());
+  return bytes;
+}
+
+Expected Bench::expect(const TensorBytes& outputs) {
+  for (std::size_t index = 0; index < outputs.size(); ++index) upload(index, outputs[index]);
+  return keep_outputs();
+}
+
+Expected Bench::keep_outputs() {
   Expected expected{std::vector<GuardedBuffer>(operands_.size()), std::vector<double>(operands_.size())};
   for (std::size_t index = 0; index < operands_.size(); ++index) {
     const Operand& operand = operands_[index];

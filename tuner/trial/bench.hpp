@@ -18,6 +18,9 @@ struct Expected {
   std::vector<double> rms;
 };
 
+// For each operand, what its memory holds; empty for those that are left out.
+using TensorBytes = std::vector<std::string>;
+
 struct Checked {
   std::optional<std::string> fault;  // after one, the Bench must not be used again
   double us = 0;                     // the quicker of the check's launches
@@ -25,9 +28,10 @@ struct Checked {
 
 class Bench {
  public:
-  // Fills the inputs, and runs `prepare` if there is one. With `skewed`, each tensor starts one element
-  // past its alignment. Throws out_of_memory if the problem does not fit.
-  Bench(Harness& harness, const Problem& problem, const Plan* prepare, bool skewed = false);
+  // Fills the inputs that are not `given`, and runs `prepare` if there is one. With `skewed`, each tensor
+  // starts one element past its alignment. Throws out_of_memory if the problem does not fit.
+  Bench(Harness& harness, const Problem& problem, const Plan* prepare, bool skewed = false,
+        const TensorBytes& given = {});
 
   [[nodiscard]] Harness& harness() const { return harness_; }
   [[nodiscard]] const std::vector<Operand>& operands() const { return operands_; }
@@ -35,6 +39,9 @@ class Bench {
 
   // Rejects a reference that strays from its buffers or gives nothing finite.
   Expected run_reference(const Plan& reference);
+  // For a reference on the host.
+  [[nodiscard]] std::string download_input(std::size_t operand) const;
+  Expected expect(const TensorBytes& outputs);
 
   // Launches twice, with outputs and scratch poisoned differently each time.
   Checked check(const Plan& plan, const Expected& expected, bool must_repeat);
@@ -48,6 +55,8 @@ class Bench {
     double us = 0;
   };
   Run run(const Plan& plan, std::uint8_t poison);
+  void upload(std::size_t operand, const std::string& bytes) const;
+  Expected keep_outputs();
   [[nodiscard]] bool is(std::size_t operand, Use use) const;
   [[nodiscard]] bool is_written(std::size_t operand) const {
     return is(operand, Use::out) || is(operand, Use::inout);

@@ -15,7 +15,7 @@ void from_json(const nlohmann::json& json, Offer::Found& found) {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Done, note)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Offer, devices, no_devices, compiler, no_compiler, machine, cores)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Unit, backend, target, main, headers, flags)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Unit, backend, target, main, headers, flags, kernels, constants, triton)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Compiled, object, log, object_version, needs_driver, resources,
                                    over_limits)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CandidateCode, definition, variant, params, macros, object, maker)
@@ -25,7 +25,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SurveyRequest, backend, with_devices)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CompileRequest, unit)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(OpenRequest, backend, index, harness, look_for_load)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(OpenRequest::Reply, driver, note)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StageRequest, shape, reference, prepare)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StageRequest, shape, reference, prepare, folder)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TrialRequest, candidate, best_us, must_repeat)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FinalsRequest, candidates, with_vendor, apart)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FinalsRequest::Reply, times, vendor_us, note)

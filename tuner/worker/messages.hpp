@@ -80,6 +80,7 @@ struct StageRequest {
   std::string shape;
   CandidateCode reference;
   std::vector<CandidateCode> prepare;  // one or none
+  std::string folder;  // of the definition's test data and Python reference; empty to do without them
 };
 
 // The status of a trial that says nothing of its config, as when memory ran out. It is never stored.

@@ -7,6 +7,7 @@
 
 #include "runtime/driver/cpu_facts.hpp"
 #include "spaces/support/error.hpp"
+#include "tuner/compile/triton.hpp"
 #include "tuner/trial/device_turn.hpp"
 #include "tuner/worker/rank_team.hpp"
 
@@ -39,6 +40,7 @@ class Server {
   }
 
   Compiled serve(const CompileRequest& request, const Progress& /*progress*/) {
+    if (!request.unit.triton.empty()) return triton_.compile(request.unit);
     return compiler(request.unit.backend).compile(request.unit);
   }
 
@@ -100,6 +102,7 @@ class Server {
   }
 
   std::map<Backend, std::unique_ptr<Compiler>> compilers_;
+  TritonCompiler triton_;
   std::string address_;
   OpenRequest opened_;
   std::unique_ptr<TrialRunner> runner_;

@@ -83,7 +83,8 @@ Frame error_frame(ErrorKind kind, const char* message) {
 
 // The search paths that name folders relative to where the user started `tune`.
 void make_paths_absolute() {
-  for (const char* variable : {"ROCM_PATH", "CUDA_PATH", "CXX", "LD_LIBRARY_PATH"}) {
+  for (const char* variable :
+       {"ROCM_PATH", "CUDA_PATH", "CXX", "LD_LIBRARY_PATH", "TUNEBOOK_PYTHON", "PYTHONPATH"}) {
     const char* value = std::getenv(variable);
     if (value != nullptr && fs::exists(value)) ::setenv(variable, fs::absolute(value).c_str(), 1);
   }

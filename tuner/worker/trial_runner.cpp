@@ -66,9 +66,9 @@ TrialRunner::Loaded TrialRunner::load(const CandidateCode& candidate) {
           candidate.macros,
           candidate.maker,
           &harness_.device(),
-          variant.is_library() ? nullptr
-                               : std::make_shared<Program>(harness_.device(), candidate.object,
-                                                           kernel_names(*definition, config))};
+          variant.is_library()
+              ? nullptr
+              : std::make_shared<Program>(harness_.device(), candidate.object, *definition, config)};
 }
 
 Problem TrialRunner::staged_problem(const Loaded& candidate) const {
@@ -77,18 +77,35 @@ Problem TrialRunner::staged_problem(const Loaded& candidate) const {
   return {definition, device, make_shape(definition, parse_settings(staged_->shape), device.fp8())};
 }
 
-std::unique_ptr<Bench> TrialRunner::make_bench(const Problem& problem, bool skewed) {
+std::unique_ptr<Bench> TrialRunner::make_bench(const Problem& problem, bool skewed,
+                                               const TensorBytes& inputs) {
   const auto prepare = staged_->prepare ? std::optional{staged_->prepare->plan(problem)} : std::nullopt;
-  return std::make_unique<Bench>(harness_, problem, prepare ? &*prepare : nullptr, skewed);
+  return std::make_unique<Bench>(harness_, problem, prepare ? &*prepare : nullptr, skewed, inputs);
 }
 
-std::shared_ptr<const Expected> TrialRunner::expected_for(const std::string& key, const Problem& problem) {
+TensorBytes TrialRunner::user_inputs(const Problem& problem) {
+  return staged_->folder.empty() ? TensorBytes{} : user_data_.inputs(problem, staged_->folder);
+}
+
+Expected TrialRunner::run_reference(const Problem& problem, Bench& bench) {
+  if (staged_->folder.empty() || problem.definition().python_reference.empty())
+    return bench.run_reference(staged_->reference.plan(problem));
+  return user_data_.expected(problem, bench, staged_->folder);
+}
+
+void TrialRunner::stage_bench(const std::string& key, const Problem& problem) {
   const auto known = std::ranges::find(remembered_, key, &Remembered::key);
-  if (known != remembered_.end()) return known->expected;
-  Remembered entry{
-      key, std::make_shared<Expected>(staged_->bench->run_reference(staged_->reference.plan(problem))), 0};
+  if (known != remembered_.end()) {
+    staged_->bench = make_bench(problem, false, known->inputs);
+    staged_->expected = known->expected;
+    return;
+  }
+  Remembered entry{.key = key, .inputs = user_inputs(problem)};
+  staged_->bench = make_bench(problem, false, entry.inputs);
+  staged_->expected = entry.expected = std::make_shared<Expected>(run_reference(problem, *staged_->bench));
   for (const GuardedBuffer& output : entry.expected->outputs) entry.bytes += output.size();
-  remembered_.push_back(entry);
+  for (const std::string& input : entry.inputs) entry.bytes += input.size();
+  remembered_.push_back(std::move(entry));
 
   constexpr std::size_t most_remembered = 512;
   const std::size_t allowance = harness_.device().memory().total / 8;
@@ -97,7 +114,6 @@ std::shared_ptr<const Expected> TrialRunner::expected_for(const std::string& key
   for (; bytes > allowance || remembered_.size() > most_remembered; remembered_.pop_front()) {
     bytes -= remembered_.front().bytes;
   }
-  return entry.expected;
 }
 
 Rotation& TrialRunner::rotation() {
@@ -106,13 +122,12 @@ Rotation& TrialRunner::rotation() {
 }
 
 Done TrialRunner::judge(const StageRequest& request, const Progress& /*progress*/) {
-  staged_ = std::make_unique<Staged>(Staged{.shape = request.shape, .reference = load(request.reference)});
+  staged_ = std::make_unique<Staged>(
+      Staged{.shape = request.shape, .folder = request.folder, .reference = load(request.reference)});
   if (!request.prepare.empty()) staged_->prepare = load(request.prepare.front());
   const Problem problem = staged_problem(staged_->reference);
   if (bench_bytes(problem.operands()) > harness_.device().memory().free / 2) remembered_.clear();
-  staged_->bench = make_bench(problem, false);
-  staged_->expected =
-      expected_for(hash_id({request.shape, request.reference.definition, request.reference.object}), problem);
+  stage_bench(hash_id({request.shape, request.reference.definition, request.reference.object}), problem);
   harness_.device().synchronize(harness_.stream());
   return {};
 }
@@ -193,6 +208,7 @@ Outcome TrialRunner::judge(const RaggedRequest& request, const Progress& progres
              (!staged_->prepare || staged_->prepare->serves(problem));
     };
     Outcome outcome;
+    if (has_input_files(*candidate.definition)) return outcome;
     for (const Probe& probe : ragged_probes(staged_problem(candidate), serves)) {
       progress();
       std::optional<Plan> plan;
@@ -201,8 +217,8 @@ Outcome TrialRunner::judge(const RaggedRequest& request, const Progress& progres
       } catch (const Error&) {
         continue;  // the runtime passes over a config that it cannot plan, too
       }
-      const auto bench = make_bench(probe.problem, probe.skewed);
-      const Expected expected = bench->run_reference(staged_->reference.plan(probe.problem));
+      const auto bench = make_bench(probe.problem, probe.skewed, user_inputs(probe.problem));
+      const Expected expected = run_reference(probe.problem, *bench);
       if (const auto fault = bench->check(*plan, expected, false).fault) {
         return {std::string{status::wrong_result}, fmt::format("at {}, {}", probe.name, *fault), {}};
       }

@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 
+#include "tuner/trial/user_data.hpp"
 #include "tuner/worker/messages.hpp"
 
 namespace tb {
@@ -39,6 +40,7 @@ class TrialRunner {
   };
   struct Staged {
     std::string shape;
+    std::string folder;
     Loaded reference;
     std::optional<Loaded> prepare;
     std::unique_ptr<Bench> bench;
@@ -48,16 +50,20 @@ class TrialRunner {
   struct Remembered {
     std::string key;
     std::shared_ptr<const Expected> expected;
+    TensorBytes inputs;  // the user's own
     std::size_t bytes = 0;
   };
 
   Loaded load(const CandidateCode& candidate);
   [[nodiscard]] Problem staged_problem(const Loaded& candidate) const;
-  std::unique_ptr<Bench> make_bench(const Problem& problem, bool skewed);
-  std::shared_ptr<const Expected> expected_for(const std::string& key, const Problem& problem);
+  std::unique_ptr<Bench> make_bench(const Problem& problem, bool skewed, const TensorBytes& inputs);
+  TensorBytes user_inputs(const Problem& problem);
+  Expected run_reference(const Problem& problem, Bench& bench);
+  void stage_bench(const std::string& key, const Problem& problem);
   Rotation& rotation();
 
   Harness harness_;
+  UserData user_data_;
   std::map<std::string, DefinitionPtr> definitions_;
   std::deque<Remembered> remembered_;  // so that a shape's reference runs once, however often it is staged
   std::unique_ptr<Staged> staged_;

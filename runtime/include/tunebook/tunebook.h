@@ -103,7 +103,10 @@ typedef union tb_arg {
   int64_t i64;
   int8_t i8;
   uint16_t bits16; /* f16 and bf16 */
-  uint8_t bits8;   /* the 8-bit floats */
+  uint8_t bits8;   /* u8, bool and the 8-bit floats */
+  uint32_t u32;
+  uint64_t u64;
+  double f64;
 } tb_arg;
 
 #define TB_DENSE (-1)

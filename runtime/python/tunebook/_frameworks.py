@@ -20,9 +20,19 @@ _FRAMEWORK_NAMES = {
     "u8": "uint8",
     "i32": "int32",
     "i64": "int64",
+    "u32": "uint32",
+    "u64": "uint64",
+    "bool": "bool",
+    "f64": "float64",
+    "e5m2": "float8_e5m2",
 }
 _OUR_NAMES = {theirs: ours for ours, theirs in _FRAMEWORK_NAMES.items()}
-_DLPACK_CODES = {"bf16": 4, "e4m3fn": 10, "e4m3fnuz": 11}  # of the types that travel as plain bits
+_DLPACK_CODES = {
+    "bf16": 4,
+    "e4m3fn": 10,
+    "e4m3fnuz": 11,
+    "e5m2": 12,
+}  # of the types that travel as plain bits
 _CUDA, _ROCM, _CUDA_MANAGED = 2, 10, 13
 
 

@@ -39,7 +39,11 @@ def environment() -> dict[str, str]:
     def folders(files: list[Path], first: str = "") -> str:
         return os.pathsep.join(dict.fromkeys(filter(None, [first, *(str(file.parent) for file in files)])))
 
-    variables = {"TUNEBOOK_LIBRARY_PATH": folders(nvidia + amd), **os.environ}
+    variables = {
+        "TUNEBOOK_LIBRARY_PATH": folders(nvidia + amd),
+        "TUNEBOOK_PYTHON": sys.executable,
+        **os.environ,
+    }
     if nvidia:  # NVRTC loads a part of itself by name
         variables["LD_LIBRARY_PATH"] = folders(nvidia, os.environ.get("LD_LIBRARY_PATH", ""))
     return variables
