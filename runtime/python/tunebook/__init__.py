@@ -19,6 +19,7 @@ from tunebook._errors import (
     NotFoundError,
     WrongResultError,
 )
+from tunebook._kernels import tune_kernel
 from tunebook._operators import Op, Plan
 from tunebook._tuning import tune
 
@@ -48,6 +49,7 @@ __all__ = [
     "compare",
     "pack_int4",
     "tune",
+    "tune_kernel",
 ]
 
 _NEED_TORCH = {
