@@ -16,8 +16,11 @@ def fill(model, layers):
         generator = torch.Generator(tensor.device).manual_seed(zlib.crc32(name.encode()))
         module = model.get_submodule(name.rpartition(".")[0])
         k = getattr(module, "input_size", None) or getattr(module, "hidden_size", None) or tensor.shape[-1]
-        # Sharp attention, and blocks that together weigh about as much as the embedding.
-        gain = 1.5 if "qkv" in name else (2 / layers) ** 0.5 if "o_proj" in name or "down" in name else 1
+        k = module.moe_config.intermediate_size_per_partition if leaf.startswith("w2_") else k
+        # Sharp attention, and blocks that together weigh about as much as the embedding. With heavier
+        # experts, each near tie that rounding flips in a router flips more, and no two implementations agree.
+        ends_block = any(part in name for part in ("o_proj", "down", "w2_"))
+        gain = 1.5 if "qkv" in name else (2 / layers) ** 0.5 if ends_block else 1
         deviation = 1 if "embed" in name else gain / k**0.5
 
         def normal(tensor=tensor, generator=generator):

@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+import types
 from pathlib import Path
 
 import pytest
@@ -147,3 +148,17 @@ def test_a_compiled_graph_is_not_reused_with_another_database(tmp_path):
     (summary,) = server.run(compiled, TUNEBOOK_DB=tmp_path / "norms.db").summaries(model)
     assert re.match(r"Tunebook took norm x 5, and left .*linear x \d+ \(not tuned\)", summary)
     assert server.error(model) < 0.03
+
+
+@pytest.mark.parametrize(("graphs", "expected"), [("FULL_AND_PIECEWISE", None), ("FULL", "schedule")])
+def test_the_host_schedules_flash_attention_only_where_it_is_needed(monkeypatch, graphs, expected):
+    from vllm.config import CUDAGraphMode
+
+    from tunebook.vllm import _attention
+
+    backend = types.SimpleNamespace(get_scheduler_metadata=lambda **sizes: "schedule")
+    monkeypatch.setitem(sys.modules, "vllm.v1.attention.backends.flash_attn", backend)
+    compilation = types.SimpleNamespace(cudagraph_mode=CUDAGraphMode[graphs])
+    _attention._drop_decode_schedule(types.SimpleNamespace(compilation_config=compilation))
+    assert backend.get_scheduler_metadata(max_seqlen_q=1) == expected
+    assert backend.get_scheduler_metadata(max_seqlen_q=2) == "schedule"

@@ -47,6 +47,10 @@ class Call(NamedTuple):
         mode = False if is_forced() else "between"
         return _plan(self._op(mode), self._place(), *self.dims.items()) is not None
 
+    def always_runs(self) -> bool:
+        """Whether `run` launches at every tuned count."""
+        return all(self._at(count).would_run() for count in self._tuned())
+
     def take_where_faster(self) -> None:
         """Raise `Left` unless `run` launches at some tuned count."""
         if self._speeds() and not any(self._at(count).would_run() for count in self._tuned()):

@@ -5,6 +5,7 @@ backend keeps its cache in a layout of its own, so there we take all of attentio
 """
 
 import inspect
+import sys
 import types
 from collections.abc import Sequence
 from typing import Any
@@ -194,14 +195,16 @@ def _take_rope(block: Any, config: Any) -> None:
         splitting.append("tunebook::vllm_attention")
 
 
-def _take_decode(layer: Any, config: Any) -> None:
+def _take_decode(layer: Any, config: Any) -> bool:
+    """Give whether it is ours at every batch size."""
     qkv, cache = _samples(layer, config)
     if layer.impl.alibi_slopes is not None or layer.query_quant is not None:
         raise Left("no operator for ALiBi or quantized queries")
     if layer.attn_backend.get_name() != "FLASH_ATTN" and not engines.is_forced():
         raise Left("only FLASH_ATTN was timed")
     q, table = _split(layer, qkv)[0], qkv.new_zeros(1, 1, dtype=torch.int32)
-    _decode(layer, q, cache, table, table[0], q).take_where_faster()
+    sample = _decode(layer, q, cache, table, table[0], q)
+    sample.take_where_faster()
     theirs = layer.impl.forward
 
     def forward(
@@ -225,6 +228,21 @@ def _take_decode(layer: Any, config: Any) -> None:
     layer.impl.forward = _attend_on_cpu if current_platform.is_cpu() else forward
     if current_platform.is_cpu():
         layer.impl.do_kv_cache_update = _write_on_cpu
+    return sample.always_runs()
+
+
+def _drop_decode_schedule(config: Any) -> None:
+    """Before each step the host schedules FlashAttention, which can do without that if it ever runs."""
+    backend: Any = sys.modules.get("vllm.v1.attention.backends.flash_attn")
+    if schedule := getattr(backend, "get_scheduler_metadata", None):
+        backend.get_scheduler_metadata = lambda *sizes, **named: (
+            None if named.get("max_seqlen_q") == 1 and _decodes_apart(config) else schedule(*sizes, **named)
+        )
+
+
+def _decodes_apart(config: Any) -> bool:
+    """Whether no graph is replayed both on decodes and on prefills."""
+    return bool(config.compilation_config.cudagraph_mode.mixed_mode() != CUDAGraphMode.FULL)
 
 
 def _is_decode(metadata: Any, config: Any) -> bool:
@@ -234,8 +252,7 @@ def _is_decode(metadata: Any, config: Any) -> bool:
         and getattr(metadata, "causal", True) is True
         and not getattr(metadata, "use_cascade", False)
         and all(getattr(metadata, mask, None) is None for mask in _MASKS)
-        # Such a graph is replayed on prefills too.
-        and config.compilation_config.cudagraph_mode.mixed_mode() != CUDAGraphMode.FULL
+        and _decodes_apart(config)
     )
 
 
@@ -261,14 +278,18 @@ def _write_on_cpu(layer: Any, k: Tensor, v: Tensor, cache: Tensor, slots: Tensor
 def take_attention(model: nn.Module, config: Any, summary: engines.Summary) -> set[nn.Module]:
     """Give the norms that rope took along."""
     fused: set[nn.Module] = set()
+    always_ours: list[bool] = []
     for name, block in model.named_modules():
         for attribute, layer in block.named_children():
             if not isinstance(layer, vllm_attention.AttentionLayerBase):
                 continue
+            always_ours.append(False)
             with summary.taking("decode attention", f"{name}.{attribute}"):
-                _take_decode(layer, config)
+                always_ours[-1] = _take_decode(layer, config)
             if attribute == "attn":
                 with summary.taking("rope", name):
                     _take_rope(block, config)
                     fused.update(_norms(block))
+    if always_ours and all(always_ours):
+        _drop_decode_schedule(config)
     return fused
