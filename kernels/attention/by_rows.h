@@ -71,7 +71,7 @@ TB_DEVICE void attend_by_rows(const Problem& p) {
     const int kv_head = head / p.group();
     Row query{p.head_dim}, output{p.values};
     query.add(1, p.q.row(token, head));
-    Softmax softmax;
+    Softmax softmax = p.before_keys(head, true);
     for_met_tokens(span, [&](int key) {
       const float score = p.scoring()(query.dot(p.k.row(key, kv_head)));
       const float keep = softmax.raise(score), weight = softmax.add(score);

@@ -27,16 +27,19 @@ TB_CONSTEXPR int half_of(int e) { return e / 2 % lane_rows; }
 TB_DEVICE int lane_row(int strip, int half) { return 16 * strip + Unit::row(lane_index(), 2 * half); }
 TB_DEVICE int lane_column(int square, int e) { return 16 * square + Unit::column(lane_index(), e); }
 
+// A head is filled with zeros up to whole instructions.
+TB_CONSTEXPR int padded(int width) { return ceil_div(width, 32) * 32; }
+
 // A wave's rows by Width columns, in squares of 16.
 template <int Width>
 struct Sums {
-  Unit::Sums at[STRIPS][Width / 16] = {};
+  Unit::Sums at[STRIPS][padded(Width) / 16] = {};
 
   // Calls visit(strip, square, e).
   template <class Visit>
   static TB_DEVICE void for_each(Visit visit) {
     TB_UNROLL for (int strip = 0; strip < STRIPS; ++strip) {
-      TB_UNROLL for (int square = 0; square < Width / 16; ++square) {
+      TB_UNROLL for (int square = 0; square < padded(Width) / 16; ++square) {
         TB_UNROLL for (int e = 0; e < Unit::count; ++e)
           visit(strip, square, e);
       }
@@ -44,7 +47,7 @@ struct Sums {
   }
 };
 
-// Consecutive rows of one head, which are zero from `count` on.
+// Consecutive rows of one head, which are zero from row `count` and from column Width on.
 struct Rows {
   Window window;
   u32 pitch;
@@ -55,9 +58,9 @@ struct Rows {
         pitch(static_cast<u32>(tensor.token_stride * sizeof(Element))),
         count(run.count - first) {}
 
-  template <class V>
+  template <class V, int Width>
   TB_DEVICE V load(int row, int byte) const {
-    return window.load<V>(row * pitch + byte, row < count);
+    return window.load<V>(row * pitch + byte, row < count && (Width == padded(Width) || byte < 2 * Width));
   }
 };
 
@@ -68,7 +71,7 @@ class OwnRows {
   TB_DEVICE explicit OwnRows(const Rows& rows) : rows_(rows) {
     if constexpr (HOLD) {
       TB_UNROLL for (int strip = 0; strip < STRIPS; ++strip) {
-        TB_UNROLL for (int slice = 0; slice < Width / depth; ++slice)
+        TB_UNROLL for (int slice = 0; slice < ceil_div(Width, depth); ++slice)
           held_[strip][slice] = read(strip, slice);
       }
     }
@@ -83,43 +86,45 @@ class OwnRows {
 #if TUNEBOOK_CUDA
     TB_UNROLL for (int word = 0; word < 4; ++word) {
       operand.chunks[0][word] =
-          rows_.load<u32>(lane_row(strip, word % 2), byte + word / 2 * 16 + lane % 4 * 4);
+          rows_.load<u32, Width>(lane_row(strip, word % 2), byte + word / 2 * 16 + lane % 4 * 4);
     }
 #else
     TB_UNROLL for (int c = 0; c < Unit::lane_chunks; ++c) {
       const int chunk = c * Unit::groups + lane / 16 % Unit::groups;
-      operand.chunks[c] = rows_.load<Chunk>(lane_row(strip, 0), byte + chunk * chunk_bytes);
+      operand.chunks[c] = rows_.load<Chunk, Width>(lane_row(strip, 0), byte + chunk * chunk_bytes);
     }
 #endif
     return operand;
   }
 
   Rows rows_;
-  Operand held_[STRIPS][Width / depth];
+  Operand held_[STRIPS][ceil_div(Width, depth)];
 };
 
 // STEP rows on their way to shared memory.
 template <int Width>
 class Upright {
  public:
-  using Layout = SharedLayout<Width / 8, 0>;
+  using Layout = SharedLayout<padded(Width) / 8, 0>;
   static constexpr int chunks = STEP * Layout::pitch;
 
   TB_DEVICE void fetch(const Rows& rows) {
-    for_mine([&](int i, int row, int chunk) { mine_[i] = rows.load<Chunk>(row, chunk * chunk_bytes); });
+    for_mine(
+        [&](int i, int row, int chunk) { mine_[i] = rows.load<Chunk, Width>(row, chunk * chunk_bytes); });
   }
   TB_DEVICE void publish(Chunk* tile) const {
     for_mine([&](int i, int row, int chunk) { tile[Layout::index(row, chunk)] = mine_[i]; });
   }
 
  private:
-  static constexpr int pieces = STEP * Width / 8, each = ceil_div(pieces, block_threads);
+  static constexpr int row_chunks = padded(Width) / 8, pieces = STEP * row_chunks;
+  static constexpr int each = ceil_div(pieces, block_threads);
 
   template <class Visit>
   static TB_DEVICE void for_mine(Visit visit) {
     TB_UNROLL for (int i = 0; i < each; ++i) {
       const u32 piece = i * block_threads + threadIdx.x;
-      if (pieces % block_threads == 0 || piece < pieces) visit(i, piece / (Width / 8), piece % (Width / 8));
+      if (pieces % block_threads == 0 || piece < pieces) visit(i, piece / row_chunks, piece % row_chunks);
     }
   }
 
@@ -131,12 +136,12 @@ template <int Width>
 class Transposed {
  public:
   using Layout = SharedLayout<STEP / 8, 0>;
-  static constexpr int chunks = Width * Layout::pitch;
+  static constexpr int chunks = padded(Width) * Layout::pitch;
 
   TB_DEVICE void fetch(const Rows& rows) {
     for_mine([&](int i, int four, int chunk) {
       TB_UNROLL for (int r = 0; r < 4; ++r)
-        mine_[i][r] = rows.load<Chunk>(4 * four + r, chunk * chunk_bytes);
+        mine_[i][r] = rows.load<Chunk, Width>(4 * four + r, chunk * chunk_bytes);
     });
   }
   TB_DEVICE void publish(Chunk* tile) const {
@@ -153,7 +158,7 @@ class Transposed {
   }
 
  private:
-  static constexpr int pieces = STEP / 4 * Width / 8, each = ceil_div(pieces, block_threads);
+  static constexpr int pieces = STEP / 4 * padded(Width) / 8, each = ceil_div(pieces, block_threads);
 
   template <class Visit>
   static TB_DEVICE void for_mine(Visit visit) {
@@ -188,7 +193,7 @@ TB_DEVICE void finish_operands() {
 template <int Width>
 TB_DEVICE Sums<STEP> scores_of(const OwnRows<Width>& own, const Chunk* upright) {
   Sums<STEP> scores;
-  TB_UNROLL for (int slice = 0; slice < Width / depth; ++slice) {
+  TB_UNROLL for (int slice = 0; slice < ceil_div(Width, depth); ++slice) {
     Operand other[STEP / 16];
     read_operands<typename Upright<Width>::Layout>(other, upright, 0, slice);
     TB_UNROLL for (int strip = 0; strip < STRIPS; ++strip) {
@@ -228,7 +233,7 @@ TB_DEVICE void add_weighted(Sums<Width>& sums, const Sums<STEP>& weights, const 
     Operand mine[STRIPS];
     TB_UNROLL for (int strip = 0; strip < STRIPS; ++strip)
       mine[strip] = operand_of(weights.at[strip] + slice * depth / 16);
-    TB_UNROLL for (int square = 0; square < Width / 16; square += 2) {
+    TB_UNROLL for (int square = 0; square < padded(Width) / 16; square += 2) {
       Operand other[2];
       read_operands<typename Transposed<Width>::Layout>(other, transposed, 16 * square, slice);
       TB_UNROLL for (int i = 0; i < 2 * STRIPS; ++i) {
@@ -257,6 +262,7 @@ TB_DEVICE void store_rows(const Sums<Width>& sums, int wave_row, int count, RowA
   sums.for_each([&](int strip, int square, int e) {
     const int row = wave_row + lane_row(strip, half_of(e));
     if (e % Unit::run != 0 || row >= count) return;
+    if (Width != padded(Width) && lane_column(square, e) >= Width) return;
     auto* to = row_at(row) + lane_column(square, e);
     using T = Select<sizeof(*to) == 4, float, Element>;
     struct alignas(Unit::run * sizeof(T)) Together {

@@ -45,6 +45,8 @@ TB_DEVICE void attend(const Problem& p, const Tile& tile) {
   const OwnRows<HEAD_DIM> queries({p.q, span.own, wave_row, head});
   Sums<VALUE_DIM> output;
   Softmaxes rows;
+  TB_UNROLL for (int i = 0; i < STRIPS * lane_rows; ++i)
+    rows[i / lane_rows][i % lane_rows] = p.before_keys(head, lane_column(0, 0) == 0);
   const int begin = span.begin(span.first), end = begin + span.steps(tile_rows, STEP) * STEP;
   if constexpr (PREFETCH) fetch(begin);
   for (int key = begin; key < end; key += STEP) {

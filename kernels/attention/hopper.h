@@ -1,7 +1,8 @@
 // What attention's Hopper kernels share. A block has two warpgroups that own 64 rows each, and a third whose
 // first warp only loads. The copy engine lays a tile of Rows x Width out as slabs of 64 columns, each Rows x
 // 128 bytes and swizzled. wgmma reads that one layout both ways: along the columns for scores, and along the
-// rows for weighted sums, whose weights come straight from registers.
+// rows for weighted sums, whose weights come straight from registers. Where a head ends inside a slab, the
+// copy engine fills the rest with zeros.
 #pragma once
 
 #include "primitives/hopper/ring.h"
@@ -23,11 +24,12 @@ inline constexpr int first_tile_offset = barrier_bytes + own_warps * outgoing_by
 
 template <int Rows, int Width>
 struct SharedTile {
-  static constexpr int slab_bytes = Rows * slab_row_bytes, bytes = Width / slab_columns * slab_bytes;
+  static constexpr int slabs = ceil_div(Width, slab_columns);
+  static constexpr int slab_bytes = Rows * slab_row_bytes, bytes = slabs * slab_bytes;
   SharedAddress address;
 
   TB_DEVICE void load(const TensorMap& map, int token, int head, Barrier done) const {
-    TB_UNROLL for (int slab = 0; slab < Width / slab_columns; ++slab) {
+    TB_UNROLL for (int slab = 0; slab < slabs; ++slab) {
       hopper::load_box(address + slab * slab_bytes, map, {slab * slab_columns, token, head}, done,
                        hopper::cache_policy(false));
     }
@@ -38,7 +40,7 @@ struct SharedTile {
   TB_DEVICE void clear_from(int row) const {
     for (int offset = row * slab_row_bytes + threadIdx.x % 128 * 16; offset < slab_bytes;
          offset += 128 * 16) {
-      TB_UNROLL for (int slab = 0; slab < Width / slab_columns; ++slab) {
+      TB_UNROLL for (int slab = 0; slab < slabs; ++slab) {
         hopper::shared_at<Four<u32>>(address + slab * slab_bytes + offset) = {};
       }
     }
@@ -93,7 +95,7 @@ TB_DEVICE void start_scores(float (&scores)[Step / 2], SharedTile<tile_rows, Wid
   const SharedOperand<false> left(own.address + warpgroup * 64 * slab_row_bytes), right(other.address);
   pin(scores);
   hopper::wgmma_begin();
-  TB_UNROLL for (int slice = 0; slice < Width / 16; ++slice) {
+  TB_UNROLL for (int slice = 0; slice < ceil_div(Width, 16); ++slice) {
     hopper::wgmma<Element>(scores, left.at(slice / 4 * own.slab_bytes, slice % 4),
                            right.at(slice / 4 * other.slab_bytes, slice % 4), slice > 0);
   }
@@ -117,7 +119,10 @@ TB_DEVICE void add_weighted_rows(float (&sums)[Count], Four<u32> held, u64 right
 #define TB_WEIGHTED_IF(N)                                                                          \
   if constexpr (Count == N / 2 && is_same<Element, bf16>) TB_WEIGHTED(N, "k16.f32.bf16.bf16");     \
   if constexpr (Count == N / 2 && is_same<Element, f16>) TB_WEIGHTED(N, "k16.f32.f16.f16");
-  TB_WEIGHTED_IF(64) TB_WEIGHTED_IF(128) TB_WEIGHTED_IF(192) TB_WEIGHTED_IF(256)
+  TB_WEIGHTED_IF(16) TB_WEIGHTED_IF(32) TB_WEIGHTED_IF(48) TB_WEIGHTED_IF(64)
+  TB_WEIGHTED_IF(80) TB_WEIGHTED_IF(96) TB_WEIGHTED_IF(112) TB_WEIGHTED_IF(128)
+  TB_WEIGHTED_IF(144) TB_WEIGHTED_IF(160) TB_WEIGHTED_IF(176) TB_WEIGHTED_IF(192)
+  TB_WEIGHTED_IF(208) TB_WEIGHTED_IF(224) TB_WEIGHTED_IF(240) TB_WEIGHTED_IF(256)
   // clang-format on
 }
 
@@ -163,16 +168,19 @@ TB_DEVICE void mask(float (&scores)[Count], const Span& span, int warp_row, int 
   }
 }
 
-// A warp's 16 rows pass through shared memory a slab at a time, and leave as whole lines.
-template <int Count>
+// A warp's 16 rows pass through shared memory a slab at a time, and leave as whole lines. The last
+// `Padding` columns stay behind.
+template <int Padding = 0, int Count>
 TB_DEVICE void store_rows(const Heads& to, const Run& run, int warp_row, int head, const float (&sums)[Count],
                           const float (&factors)[2]) {
+  constexpr int width = 2 * Count - Padding;
   const int lane = hopper::lane_index();
   const SharedAddress buffer = hopper::dynamic_shared() + barrier_bytes + threadIdx.x / 32 * outgoing_bytes;
   Element* const first = to.row(run.start + warp_row + lane / 8, head) + lane % 8 * 8;
-  TB_UNROLL for (int slab = 0; slab < Count / 32; ++slab) {
+  TB_UNROLL for (int slab = 0; slab < ceil_div(Count, 32); ++slab) {
     __syncwarp();
     TB_UNROLL for (int j = 0; j < 4; ++j) {
+      if (32 * slab + 8 * j >= Count) continue;
       Four<u32> words;
       TB_UNROLL for (int i = 0; i < 4; ++i) {
         const float* pair = sums + 32 * slab + 8 * j + 2 * i;
@@ -184,6 +192,7 @@ TB_DEVICE void store_rows(const Heads& to, const Run& run, int warp_row, int hea
     __syncwarp();
     TB_UNROLL for (int row = 0; row < 16; row += 4) {
       if (warp_row + row + lane / 8 >= run.count) continue;
+      if (width % slab_columns != 0 && slab * slab_columns + lane % 8 * 8 >= width) continue;
       *reinterpret_cast<uint4*>(first + row * to.token_stride + slab * slab_columns) =
           hopper::shared_at<uint4>(buffer + hopper::swizzled<slab_row_bytes>(row + lane / 8, lane % 8 * 16));
     }

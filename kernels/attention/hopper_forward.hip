@@ -7,9 +7,11 @@ using namespace tb::attention;
 
 namespace {
 
+constexpr int value_columns = ceil_div(VALUE_DIM, 16) * 16;
+
 using Queries = SharedTile<tile_rows, HEAD_DIM>;
 using Keys = SharedTile<STEP, HEAD_DIM>;
-using Values = SharedTile<STEP, VALUE_DIM>;
+using Values = SharedTile<STEP, value_columns>;
 
 struct Buffers {
   Queue<1> q{0};
@@ -47,8 +49,10 @@ TB_DEVICE void attend(const Problem& p, const Tile& tile, Buffers& buffers, cons
   const Span& span = tile.span;
   const int steps = span.steps(tile_rows, STEP), warp_row = span.first + 16 * warp;
   const Scoring scoring = p.scoring();
-  float output[VALUE_DIM / 2] = {}, factors[2];
+  float output[value_columns / 2] = {}, factors[2];
+  const int head = tile.kv_head * p.group() + tile.part;
   Softmax rows[2];
+  rows[0] = rows[1] = p.before_keys(head, lane_column(0) == 0);
   if (steps > 0) {
     float scores[STEP / 2];
     u32 weights[STEP / 4];
@@ -68,7 +72,7 @@ TB_DEVICE void attend(const Problem& p, const Tile& tile, Buffers& buffers, cons
       turns.take();
       start_scores(scores, buffers.queries(), warp / 4, buffers.keys());
       if constexpr (LATE_SHRINK) {
-        TB_UNROLL for (int e = 0; e < VALUE_DIM / 2; ++e)
+        TB_UNROLL for (int e = 0; e < value_columns / 2; ++e)
           output[e] *= factors[half_of(e)];
       }
       buffers.v.wait_until_full();
@@ -85,12 +89,12 @@ TB_DEVICE void attend(const Problem& p, const Tile& tile, Buffers& buffers, cons
       buffers.v.release();
       round_weights(weights, scores);
       if constexpr (!LATE_SHRINK) {
-        TB_UNROLL for (int e = 0; e < VALUE_DIM / 2; ++e)
+        TB_UNROLL for (int e = 0; e < value_columns / 2; ++e)
           output[e] *= factors[half_of(e)];
       }
     }
     if constexpr (LATE_SHRINK) {
-      TB_UNROLL for (int e = 0; e < VALUE_DIM / 2; ++e)
+      TB_UNROLL for (int e = 0; e < value_columns / 2; ++e)
         output[e] *= factors[half_of(e)];
     }
     buffers.v.wait_until_full();
@@ -100,7 +104,6 @@ TB_DEVICE void attend(const Problem& p, const Tile& tile, Buffers& buffers, cons
     buffers.v.release();
   }
 
-  const int head = tile.kv_head * p.group() + tile.part;
   TB_UNROLL for (int half = 0; half < 2; ++half) {
     rows[half].sum += __shfl_xor_sync(~0U, rows[half].sum, 1);
     rows[half].sum += __shfl_xor_sync(~0U, rows[half].sum, 2);
@@ -109,7 +112,7 @@ TB_DEVICE void attend(const Problem& p, const Tile& tile, Buffers& buffers, cons
     if (LSE && row < span.own.count && lane_column(0) == 0)
       p.lse[p.lse_index(span.own.start + row, head)] = rows[half].log_sum_exp();
   }
-  store_rows(p.o, span.own, warp_row, head, output, factors);
+  store_rows<value_columns - VALUE_DIM>(p.o, span.own, warp_row, head, output, factors);
 }
 
 }  // namespace

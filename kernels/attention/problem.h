@@ -62,11 +62,21 @@ struct Problem : Arguments {
   ATTENTION_HEADS(dq);
   ATTENTION_HEADS(dk);
   ATTENTION_HEADS(dv);
+  static constexpr float soft_cap = 0;
 #else
   Heads d_o{}, dq{}, dk{}, dv{};
 #endif
 
-  TB_DEVICE Scoring scoring() const { return Scoring::with_scale(scale); }
+  TB_DEVICE Scoring scoring() const { return Scoring::with_scale(scale, soft_cap); }
+  // A query's softmax before its first key. Of the threads that share its sum, one `counts` the sink.
+  TB_DEVICE Softmax before_keys([[maybe_unused]] int head, [[maybe_unused]] bool counts) const {
+#if SINKS
+    return Softmax::with_sink(to_float(sinks[head]), counts);
+#else
+    return {};
+#endif
+  }
+
   TB_DEVICE int group() const { return heads / kv_heads; }
   TB_DEVICE int rows(Own side) const { return side == Own::keys ? keys : tokens; }
   TB_DEVICE i64 lse_index(int token, int head) const { return i64{head} * tokens + token; }

@@ -100,6 +100,20 @@ def test_every_head_size_and_few_tokens_match_pytorch(qkv, head_dim, value_dim):
         assert_near(*(torch.cat([each.flatten() for each in three]) for three in gradients))
 
 
+def test_sinks_and_a_soft_cap_match_pytorch(qkv, device, tmp_path):
+    place = "cpu" if device == "cpu" else "hip:0" if torch.version.hip else "cuda:0"
+    shapes = [{**HEADS, "sinks": True, "capped": True}]
+    tunebook.tune("attention", shapes, db=tmp_path / "sinks.db", device=place, evals=1, quiet=True)
+    q, k, v = split(qkv.detach())
+    sinks = torch.tensor([-torch.inf, 0, 1, 3]).to(q)
+    found = tunebook.Book(tmp_path / "sinks.db").attention(q, k, v, sinks=sinks, soft_cap=1.5)
+    k, v = (each.double().repeat_interleave(2, 1) for each in (k, v))
+    scores = 1.5 * torch.tanh(torch.einsum("qhd,khd->hqk", q.double(), k) / 8 / 1.5)
+    weights = scores.exp().tril()
+    weights /= weights.sum(-1, keepdim=True) + sinks.double().exp()[:, None, None]
+    assert_near(found, torch.einsum("hqk,khd->qhd", weights, v))
+
+
 def test_queries_without_any_key_get_zeros_in_the_way_that_the_error_names(qkv, attention_book):
     q, k, v = split(qkv.detach())
     q_starts, k_starts = torch.tensor([[0, 24], [0, 0]], dtype=torch.int32, device=q.device)
@@ -144,6 +158,7 @@ def test_gpu_graph_follows_lengths_that_change_after_its_capture(qkv, attention_
     [
         ({"scale": 0}, "must be positive"),
         ({"scale": 1e-50}, "must be positive"),
+        ({"soft_cap": 0}, "soft_cap is 0, and must be positive"),
         ({"sequences": 5}, "only packed ones differ in length"),
         ({"q_starts": [0, 24]}, "vector of int32"),
         ({"k_starts": torch.zeros(2)}, "give both"),

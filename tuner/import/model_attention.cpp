@@ -14,6 +14,10 @@ void ModelShapes::add_prefill(const Model::Attention& attention) const {
     shapes.settings.emplace_back("value_dim", attention.value_dim);
   if (attention.window > 0) shapes.settings.emplace_back("window", attention.window);
   if (!attention.causal) shapes.settings.emplace_back("causal", 0);
+  if (attention.has_sinks) shapes.settings.emplace_back("sinks", 1);
+  if (attention.is_capped) shapes.settings.emplace_back("capped", 1);
+  if (shapes.op == "attention_backward" && (attention.has_sinks || attention.is_capped))
+    shapes.lacking = no_such_operator("attention_backward with sinks or a soft cap");
   if (const auto width = std::max(attention.head_dim, attention.value_dim); width > 256)
     shapes.lacking = no_such_operator(fmt::format("{} with heads of {}", shapes.op, width));
   add(std::move(shapes));

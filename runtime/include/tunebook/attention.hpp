@@ -41,11 +41,12 @@ struct AttentionShape {
 
 struct AttentionOptions {
   std::string dtype = "bf16";
-  bool causal = true, packed = false, lse = false;
+  bool causal = true, packed = false, lse = false, sinks = false, capped = false;
 
   [[nodiscard]] std::string spell() const {
     return detail::setting("dtype", dtype) + detail::flag("causal", causal, true) +
-           detail::flag("packed", packed, false) + detail::flag("lse", lse, false);
+           detail::flag("packed", packed, false) + detail::flag("lse", lse, false) +
+           detail::flag("sinks", sinks, false) + detail::flag("capped", capped, false);
   }
 };
 
@@ -56,12 +57,15 @@ struct AttentionCall {
   float* lse = nullptr;
   const std::int32_t *q_starts = nullptr, *k_starts = nullptr;
   std::optional<float> scale{};  // by default 1 / sqrt(head_dim)
+  const void* sinks = nullptr;
+  float soft_cap = 0.0F;
 
   static constexpr const char* dims = AttentionShape::dims;
   auto spread(const auto& use) const {
     return shape.spread(use,
-        List<Arg>{q.data, k.data, v.data, o.data, lse, q_starts, shape.starts_of_keys(q_starts, k_starts),
-            shape.scale_or_usual(scale)},
+        detail::up_to_last(List<Arg>{q.data, k.data, v.data, o.data, lse, q_starts,
+            shape.starts_of_keys(q_starts, k_starts), shape.scale_or_usual(scale), sinks, soft_cap},
+            {sinks != nullptr, soft_cap != 0.0F}),
         detail::Sizes{q.token_stride, q.head_stride, k.token_stride, k.head_stride, v.token_stride,
             v.head_stride, o.token_stride, o.head_stride});
   }

@@ -4,6 +4,7 @@ from typing import Any
 
 from tunebook._errors import ArgumentError
 from tunebook._operators import Operators
+from tunebook._weights import given
 
 
 class AttentionCalls(Operators):
@@ -23,15 +24,25 @@ class AttentionCalls(Operators):
         k_starts: Any = None,
         lse: bool = False,
         out: Any = None,
+        sinks: Any = None,
+        soft_cap: float | None = None,
     ) -> Any:
         """Give the output for q, k and v, each [tokens, heads, width]; with `lse`, that [heads, tokens] too.
 
         The tokens are `sequences` equally long ones, or are packed: then `q_starts` holds, as int32, where
-        each begins and where the last ends, and so does `k_starts` if the keys' differ.
+        each begins and where the last ends, and so does `k_starts` if the keys' differ. `sinks` [heads]
+        adds a score whose value is zero, and `soft_cap` turns a score s into soft_cap * tanh(s / soft_cap).
         """
-        given = _given(q, k, v, window, scale, sequences, q_starts, k_starts)
-        op = self.op("attention", dtype=q.dtype, causal=causal, packed=q_starts is not None, lse=lse)
-        return op(q, k, v, out, **given)
+        shared = _shared(q, k, v, window, scale, sequences, q_starts, k_starts)
+        if soft_cap is not None and not 0 < soft_cap < 2**126:
+            raise ArgumentError(
+                f"attention: soft_cap is {soft_cap}, and must be positive and finite, or None"
+            )
+        extras = given(sinks=sinks is not None, capped=soft_cap is not None)
+        op = self.op(
+            "attention", dtype=q.dtype, causal=causal, packed=q_starts is not None, lse=lse, **extras
+        )
+        return op(q, k, v, out, **shared, **given(sinks=sinks, soft_cap=soft_cap))
 
     def attention_backward(
         self,
@@ -50,12 +61,12 @@ class AttentionCalls(Operators):
         k_starts: Any = None,
     ) -> Any:
         """Give dq, dk and dv. The other arguments are those of the forward call, and its results."""
-        given = _given(q, k, v, window, scale, sequences, q_starts, k_starts)
+        shared = _shared(q, k, v, window, scale, sequences, q_starts, k_starts)
         op = self.op("attention_backward", dtype=q.dtype, causal=causal, packed=q_starts is not None)
-        return op(q, k, v, o, lse, d_o=d_o, **given)
+        return op(q, k, v, o, lse, d_o=d_o, **shared)
 
 
-def _given(
+def _shared(
     q: Any, k: Any, v: Any, window: int, scale: float | None, sequences: int, q_starts: Any, k_starts: Any
 ) -> dict[str, Any]:
     """Give the arguments and dims that both passes have."""

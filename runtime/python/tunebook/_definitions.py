@@ -109,7 +109,7 @@ def activation(tokens: Any = 0, width: Any = 0, *, dtype: Any = 'bf16', function
 
 def attention(tokens: Any = 0, heads: Any = 0, kv_heads: Any = 0, head_dim: Any = 0, value_dim: Any = 0,
         kv_tokens: Any = 0, sequences: Any = 1, window: Any = 0, *, dtype: Any = 'bf16', causal: Any = True,
-        packed: Any = False, lse: Any = False, **_: Any) -> Outputs:
+        packed: Any = False, lse: Any = False, sinks: Any = False, capped: Any = False, **_: Any) -> Outputs:
     values = value_dim if value_dim else head_dim
     return [(dtype, [tokens, heads, values]), ('f32', [heads, tokens]) if lse else None]
 # fmt: on

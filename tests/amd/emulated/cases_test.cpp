@@ -9,12 +9,13 @@ namespace tb::test {
 namespace {
 
 // The chips differ in how a lane's sums become the next product's operand. A case takes seconds, so only two
-// run in both passes unless TUNEBOOK_SAMPLES asks for more.
+// of the forward pass alone, and two in both passes, run unless TUNEBOOK_SAMPLES asks for more.
 TEST(EmulatedAttention, FlashMatchesFloat64) {
   constexpr std::array targets{"gfx90a", "gfx942", "gfx1100", "gfx950", "gfx1201", "gfx908"};
   for (std::size_t count = 0; const Case& each : attention_table().of()) {
     const std::size_t index = count++ / 2;
-    if (each.rows == Rows::skewed || (sample_factor() == 1 && index != 1 && index != 2)) continue;
+    if (each.rows == Rows::skewed || (sample_factor() == 1 && index != 0 && index != 3 && index != 4))
+      continue;
     EXPECT_EQ(check_case(emulated(targets[index % targets.size()]), each, {"flash"}), "");
   }
 }

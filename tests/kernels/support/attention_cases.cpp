@@ -8,13 +8,16 @@ namespace {
 void attention_by_its_rule(const Problem& problem, HostTensors& tensors) {
   const auto dim = [&](const char* name) { return dim_of(problem.definition(), problem.shape(), name); };
   const bool causal = option_of(problem.definition(), problem.shape(), "causal").truth();
+  const bool is_capped = problem.definition().name == "attention" &&
+                         option_of(problem.definition(), problem.shape(), "capped").truth();
   attention_in_float64(
-      tensors, {dim("sequences"), dim("window"), causal, static_cast<float>(tuned_scalar(problem, "scale"))});
+      tensors, {dim("sequences"), dim("window"), causal, static_cast<float>(tuned_scalar(problem, "scale")),
+                is_capped ? tuned_scalar(problem, "soft_cap") : 0});
 }
 
 // Each small case is followed by its backward pass, and most give their log-sum-exp.
-std::vector<Case> in_both_passes(const std::vector<Case>& cases) {
-  std::vector<Case> both;
+std::vector<Case> in_both_passes(const std::vector<Case>& cases, std::vector<Case> forward_only) {
+  std::vector<Case> both = std::move(forward_only);
   for (const Case& each : cases) {
     both.push_back(each);
     if (each.size != Size::small) continue;
@@ -46,7 +49,17 @@ const Table& attention_table() {
       model("gfx1201", "attention", "tokens=2048 heads=64 kv_heads=8 head_dim=128"),
       model("gfx942", "attention_backward", "tokens=2048 heads=64 kv_heads=8 head_dim=128"),
   };
-  static const Table table{in_both_passes(cases), attention_by_its_rule};
+  static const std::vector<Case> forward_only{
+      {"attention", "tokens=170 heads=2 kv_heads=1 head_dim=72 sequences=4 packed=true sinks=true lse=true",
+       Rows::padded},
+      {"attention", "tokens=150 heads=2 kv_heads=2 head_dim=80 window=70 capped=true dtype=f16"},
+      {"attention",
+       "tokens=70 kv_tokens=50 heads=2 kv_heads=1 head_dim=8 value_dim=200 sinks=true capped=true lse=true"},
+      {"attention", "tokens=40 kv_tokens=140 heads=2 kv_heads=1 head_dim=136 value_dim=24 causal=false",
+       Rows::padded},
+      model("gfx942", "attention", "tokens=2048 heads=16 kv_heads=16 head_dim=72 sinks=true capped=true"),
+  };
+  static const Table table{in_both_passes(cases, forward_only), attention_by_its_rule};
   return table;
 }
 

@@ -21,7 +21,12 @@ class Attention64 {
   Attention64(HostTensors& tensors, const AttentionRule& rule) : tensors_(tensors), rule_(rule) {}
 
   void compute() {
-    if (!backward_ && tensors_.contains("lse")) std::ranges::fill(tensors_.at("lse").values, -HUGE_VAL);
+    if (!backward_ && tensors_.contains("lse")) {
+      for (std::int64_t head = 0; head < extent("q", 1); ++head) {
+        for (std::int64_t query = 0; query < extent("q", 0); ++query)
+          tensors_.at("lse").at({head, query}) = sink(head);
+      }
+    }
     for (std::int64_t sequence = 0; sequence < rule_.sequences; ++sequence) {
       const std::int64_t query_end = start("q", sequence + 1), key_end = start("k", sequence + 1);
       for (std::int64_t query = start("q", sequence); query < query_end; ++query) {
@@ -45,6 +50,10 @@ class Attention64 {
     return std::llround(tensors_.at(name + "_starts").at({sequence}));
   }
 
+  double sink(std::int64_t head) {
+    return tensors_.contains("sinks") ? tensors_.at("sinks").at({head}) : -HUGE_VAL;
+  }
+
   HeadRow row(const std::string& name, std::int64_t token, std::int64_t head) {
     return {&tensors_.at(name).at({token, head, 0}), static_cast<std::size_t>(extent(name, 2))};
   }
@@ -54,9 +63,10 @@ class Attention64 {
     const HeadRow q = row("q", query, head), o = row("o", query, head);
     std::vector<double> exponentials(keys.size());
     std::ranges::transform(keys, exponentials.begin(), [&](std::int64_t key) {
-      return std::exp(rule_.scale * dot(q, row("k", key, kv_head)));
+      const double score = rule_.scale * dot(q, row("k", key, kv_head));
+      return std::exp(rule_.soft_cap > 0 ? rule_.soft_cap * std::tanh(score / rule_.soft_cap) : score);
     });
-    const double sum = std::accumulate(exponentials.begin(), exponentials.end(), 0.0);
+    const double sum = std::accumulate(exponentials.begin(), exponentials.end(), std::exp(sink(head)));
     if (!backward_ && tensors_.contains("lse")) tensors_.at("lse").at({head, query}) = std::log(sum);
     for (std::size_t index = 0; const std::int64_t key : keys) {
       const double weight = exponentials[index++] / sum;

@@ -11,6 +11,7 @@ struct AttentionRule {
   std::int64_t window = 0;
   bool causal = true;
   double scale = 1;
+  double soft_cap = 0;  // 0 for none
 };
 
 // Adds to the outputs among `tensors`, which start as zeros: dq, dk and dv if they exist, and else o and lse.

@@ -78,8 +78,9 @@ TEST(ModelConfig, HeadsAreNormalizedAndWhatNoOperatorComputesIsNamed) {
   EXPECT_THAT(spelled(list), testing::IsSupersetOf({"rmsnorm: tokens=24 width=64 dtype=bf16 x1",
                                                     "rmsnorm: tokens=6 width=64 dtype=bf16 x1",
                                                     "qkv: m=3 n=1280 k=512 dtype=bf16 x1"}));
-  EXPECT_THAT(list.notes, testing::IsSupersetOf({HasSubstr("soft cap"),
-                                                 HasSubstr("\"linear_attention\" in 3 of its 4 layers")}));
+  EXPECT_THAT(list.notes, testing::Contains(HasSubstr("\"linear_attention\" in 3 of its 4 layers")));
+  EXPECT_THAT(spelled(list),
+              testing::Contains(testing::AllOf(testing::StartsWith("attention: "), HasSubstr("capped="))));
 }
 
 TEST(ModelConfig, SizesAreFoundInTheirSections) {
