@@ -38,10 +38,12 @@ struct Row {
   int width;
   float at[widest / team] = {};
 
-  TB_DEVICE void add(float factor, const Element* from, float keep = 1) {
+  template <class T>
+  TB_DEVICE void add(float factor, const T* from, float keep = 1) {
     for_my_columns(width, [&](int i, int column) { at[i] = keep * at[i] + factor * to_float(from[column]); });
   }
-  TB_DEVICE float dot(const Element* other) const {
+  template <class T>
+  TB_DEVICE float dot(const T* other) const {
     return sum_over(width, [&](int i, int column) { return at[i] * to_float(other[column]); });
   }
   TB_DEVICE void store(Element* to, float factor) const {
@@ -73,11 +75,11 @@ TB_DEVICE void attend_by_rows(const Problem& p) {
     query.add(1, p.q.row(token, head));
     Softmax softmax = p.before_keys(head, true);
     for_met_tokens(span, [&](int key) {
-      const float score = p.scoring()(query.dot(p.k.row(key, kv_head)));
+      const float score = p.scoring()(query.dot(p.keys_of(span).row(key, kv_head)));
       const float keep = softmax.raise(score), weight = softmax.add(score);
-      output.add(weight, p.v.row(key, kv_head), keep);
+      output.add(weight, p.values_of(span).row(key, kv_head), keep);
     });
-    output.store(p.o.row(token, head), softmax.normalizer());
+    output.store(p.o.row(token, head), softmax.normalizer() * p.value_factor());
     float* const lse = const_cast<float*>(p.lse);  // the backward pass reads it, and its test data writes it
     if (lse != nullptr && threadIdx.x % team == 0) lse[p.lse_index(token, head)] = softmax.log_sum_exp();
   });

@@ -1,9 +1,10 @@
-// The `plain` and `reference` variants of attention and attention_backward; see by_rows.h.
+// The `plain` and `reference` variants of attention, attention_backward and paged_prefill; see by_rows.h.
 #include "by_rows.h"
 
 using namespace tb;
 using namespace tb::attention;
 
+#if BACKWARD
 namespace {
 
 // A query's weight for a key, and the gradient of their score.
@@ -46,11 +47,12 @@ TB_DEVICE void differentiate_by_rows(const Problem& p) {
 }
 
 }  // namespace
+#endif
 
 extern "C" __global__ void attention_by_rows(TB_PARAMETERS(attention_by_rows)) {
-  if constexpr (BACKWARD) {
-    differentiate_by_rows({TB_ARGUMENTS});
-  } else {
-    attend_by_rows({TB_ARGUMENTS});
-  }
+#if BACKWARD
+  differentiate_by_rows({TB_ARGUMENTS});
+#else
+  attend_by_rows({TB_ARGUMENTS});
+#endif
 }

@@ -62,13 +62,15 @@ struct Rows {
   TB_DEVICE V load(int row, int byte) const {
     return window.load<V>(row * pitch + byte, row < count && (Width == padded(Width) || byte < 2 * Width));
   }
+  // From a chunk as it was loaded to its eight Elements.
+  static TB_DEVICE Chunk elements(const Chunk& loaded) { return loaded; }
 };
 
 // A wave's own rows. Without HOLD they are read again at each use, from the cache.
-template <int Width>
+template <int Width, class Source = Rows>
 class OwnRows {
  public:
-  TB_DEVICE explicit OwnRows(const Rows& rows) : rows_(rows) {
+  TB_DEVICE explicit OwnRows(const Source& rows) : rows_(rows) {
     if constexpr (HOLD) {
       TB_UNROLL for (int strip = 0; strip < STRIPS; ++strip) {
         TB_UNROLL for (int slice = 0; slice < ceil_div(Width, depth); ++slice)
@@ -86,34 +88,36 @@ class OwnRows {
 #if TUNEBOOK_CUDA
     TB_UNROLL for (int word = 0; word < 4; ++word) {
       operand.chunks[0][word] =
-          rows_.load<u32, Width>(lane_row(strip, word % 2), byte + word / 2 * 16 + lane % 4 * 4);
+          rows_.template load<u32, Width>(lane_row(strip, word % 2), byte + word / 2 * 16 + lane % 4 * 4);
     }
 #else
     TB_UNROLL for (int c = 0; c < Unit::lane_chunks; ++c) {
       const int chunk = c * Unit::groups + lane / 16 % Unit::groups;
-      operand.chunks[c] = rows_.load<Chunk, Width>(lane_row(strip, 0), byte + chunk * chunk_bytes);
+      operand.chunks[c] = rows_.template load<Chunk, Width>(lane_row(strip, 0), byte + chunk * chunk_bytes);
     }
 #endif
     return operand;
   }
 
-  Rows rows_;
+  Source rows_;
   Operand held_[STRIPS][ceil_div(Width, depth)];
 };
 
 // STEP rows on their way to shared memory.
-template <int Width>
+template <int Width, class Source = Rows>
 class Upright {
  public:
   using Layout = SharedLayout<padded(Width) / 8, 0>;
   static constexpr int chunks = STEP * Layout::pitch;
 
-  TB_DEVICE void fetch(const Rows& rows) {
-    for_mine(
-        [&](int i, int row, int chunk) { mine_[i] = rows.load<Chunk, Width>(row, chunk * chunk_bytes); });
+  TB_DEVICE void fetch(const Source& rows) {
+    for_mine([&](int i, int row, int chunk) {
+      mine_[i] = rows.template load<Chunk, Width>(row, chunk * chunk_bytes);
+    });
   }
   TB_DEVICE void publish(Chunk* tile) const {
-    for_mine([&](int i, int row, int chunk) { tile[Layout::index(row, chunk)] = mine_[i]; });
+    for_mine(
+        [&](int i, int row, int chunk) { tile[Layout::index(row, chunk)] = Source::elements(mine_[i]); });
   }
 
  private:
@@ -132,16 +136,16 @@ class Upright {
 };
 
 // The same, to arrive as Width rows of STEP. A thread turns four rows of eight columns.
-template <int Width>
+template <int Width, class Source = Rows>
 class Transposed {
  public:
   using Layout = SharedLayout<STEP / 8, 0>;
   static constexpr int chunks = padded(Width) * Layout::pitch;
 
-  TB_DEVICE void fetch(const Rows& rows) {
+  TB_DEVICE void fetch(const Source& rows) {
     for_mine([&](int i, int four, int chunk) {
       TB_UNROLL for (int r = 0; r < 4; ++r)
-        mine_[i][r] = rows.load<Chunk, Width>(4 * four + r, chunk * chunk_bytes);
+        mine_[i][r] = rows.template load<Chunk, Width>(4 * four + r, chunk * chunk_bytes);
     });
   }
   TB_DEVICE void publish(Chunk* tile) const {
@@ -151,7 +155,7 @@ class Transposed {
       TB_UNROLL for (int column = 0; column < 8; ++column) {
         Vector<u32, 2> words{};
         TB_UNROLL for (int r = 0; r < 4; ++r)
-          pack_element<2>(words, r, packed_element<2>(mine_[i][r], column));
+          pack_element<2>(words, r, packed_element<2>(Source::elements(mine_[i][r]), column));
         reinterpret_cast<Vector<u32, 2>*>(tile + (8 * chunk + column) * Layout::pitch)[place] = words;
       }
     });
@@ -190,8 +194,8 @@ TB_DEVICE void finish_operands() {
 }
 
 // own * other^T
-template <int Width>
-TB_DEVICE Sums<STEP> scores_of(const OwnRows<Width>& own, const Chunk* upright) {
+template <int Width, class Source>
+TB_DEVICE Sums<STEP> scores_of(const OwnRows<Width, Source>& own, const Chunk* upright) {
   Sums<STEP> scores;
   TB_UNROLL for (int slice = 0; slice < ceil_div(Width, depth); ++slice) {
     Operand other[STEP / 16];
@@ -245,6 +249,7 @@ TB_DEVICE void add_weighted(Sums<Width>& sums, const Sums<STEP>& weights, const 
 }
 
 TB_DEVICE bool meets_any(const Span& span, int wave_row, int other_row) {
+  if (is_paged && wave_row >= span.own.count) return false;
   return other_row < span.end(wave_row + wave_rows - 1) && other_row + STEP > span.begin(wave_row);
 }
 

@@ -1,6 +1,9 @@
-// Attention with matrix instructions on every GPU; see flash.h. A block owns queries of one head. With
+// Attention with matrix instructions on every GPU; see flash.h. A block owns a tile of queries. With
 // PREFETCH, the next step's keys and values wait in registers during this one.
 #include "flash.h"
+#if PAGED
+#include "flash_pages.h"
+#endif
 
 using namespace tb;
 using namespace tb::attention;
@@ -32,23 +35,32 @@ TB_DEVICE void weigh(Sums<STEP>& scores, Softmaxes& rows, Sums<VALUE_DIM>& outpu
 
 TB_DEVICE void attend(const Problem& p, const Tile& tile) {
   const Span& span = tile.span;
-  const int head = tile.kv_head * p.group() + tile.part, wave_row = span.first + wave_index() * wave_rows;
-  Upright<HEAD_DIM> keys;
-  Transposed<VALUE_DIM> values;
+  const int head = first_head(p, tile), wave_row = span.first + wave_index() * wave_rows;
+#if PAGED
+  using CachedRows = PagedRows;
+  const OwnRows<HEAD_DIM, StackedRows> queries({p.q, span, wave_row, head});
+#else
+  using CachedRows = Rows;
+  const OwnRows<HEAD_DIM> queries({p.q, span.own, wave_row, head});
+#endif
+  Upright<HEAD_DIM, CachedRows> keys;
+  Transposed<VALUE_DIM, CachedRows> values;
   Chunk* const key_tile = shared_stage<Upright<HEAD_DIM>::chunks + Transposed<VALUE_DIM>::chunks, 1>(0);
   Chunk* const value_tile = key_tile + keys.chunks;
   const auto fetch = [&](int key) {
-    keys.fetch({p.k, span.other, key, tile.kv_head});
-    values.fetch({p.v, span.other, key, tile.kv_head});
+    keys.fetch({p.keys_of(span), span.other, key, tile.kv_head});
+    values.fetch({p.values_of(span), span.other, key, tile.kv_head});
   };
 
-  const OwnRows<HEAD_DIM> queries({p.q, span.own, wave_row, head});
   Sums<VALUE_DIM> output;
   Softmaxes rows;
-  TB_UNROLL for (int i = 0; i < STRIPS * lane_rows; ++i)
-    rows[i / lane_rows][i % lane_rows] = p.before_keys(head, lane_column(0, 0) == 0);
-  const int begin = span.begin(span.first), end = begin + span.steps(tile_rows, STEP) * STEP;
-  if constexpr (PREFETCH) fetch(begin);
+  TB_UNROLL for (int i = 0; i < STRIPS * lane_rows; ++i) {
+    const int row = wave_row + lane_row(i / lane_rows, i % lane_rows);
+    rows[i / lane_rows][i % lane_rows] = p.before_keys(head + span.head(row), lane_column(0, 0) == 0);
+  }
+  const Scoring scoring = p.scoring();
+  const int begin = span.first_step(), end = begin + span.steps(tile_rows, STEP) * STEP;
+  if (PREFETCH && (!is_paged || begin < end)) fetch(begin);
   for (int key = begin; key < end; key += STEP) {
     if constexpr (!PREFETCH) fetch(key);
     shared_barrier();
@@ -59,7 +71,7 @@ TB_DEVICE void attend(const Problem& p, const Tile& tile) {
     if (!meets_any(span, wave_row, key)) continue;
     Sums<STEP> scores = scores_of(queries, key_tile);
     mask(scores, span, wave_row, key);
-    weigh(scores, rows, output, p.scoring());
+    weigh(scores, rows, output, scoring);
     add_weighted(output, scores, value_tile);
   }
 
@@ -69,17 +81,18 @@ TB_DEVICE void attend(const Problem& p, const Tile& tile) {
       softmax.sum += shuffle_xor(softmax.sum, mate);
     const int row = wave_row + lane_row(i / lane_rows, i % lane_rows);
     if (LSE && row < span.own.count && lane_column(0, 0) == 0)
-      p.lse[p.lse_index(span.own.start + row, head)] = softmax.log_sum_exp();
+      p.lse[p.lse_index(span.own.start + span.token(row), head + span.head(row))] = softmax.log_sum_exp();
   }
+  const float factor = p.value_factor();
   output.for_each([&](int strip, int square, int e) {
-    output.at[strip][square][e] *= rows[strip][half_of(e)].normalizer();
+    output.at[strip][square][e] *= rows[strip][half_of(e)].normalizer() * factor;
   });
-  store_rows(output, wave_row, span.own.count, [&](int row) { return p.o.row(span.own.start + row, head); });
+  store_rows(output, wave_row, span.own.count, [&](int row) { return span.own_row(p.o, row, head); });
 }
 
 }  // namespace
 
 extern "C" __global__ void __launch_bounds__(block_threads) attention_flash(TB_PARAMETERS(attention_flash)) {
   const Problem p{TB_ARGUMENTS};
-  for_my_tiles(p, Own::queries, tile_rows, p.group(), false, [&](const Tile& tile) { attend(p, tile); });
+  for_my_queries(p, tile_rows, false, [&](const Tile& tile) { attend(p, tile); });
 }

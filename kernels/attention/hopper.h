@@ -171,12 +171,12 @@ TB_DEVICE void mask(float (&scores)[Count], const Span& span, int warp_row, int 
 // A warp's 16 rows pass through shared memory a slab at a time, and leave as whole lines. The last
 // `Padding` columns stay behind.
 template <int Padding = 0, int Count>
-TB_DEVICE void store_rows(const Heads& to, const Run& run, int warp_row, int head, const float (&sums)[Count],
-                          const float (&factors)[2]) {
+TB_DEVICE void store_rows(const Heads& to, const Span& span, int warp_row, int head,
+                          const float (&sums)[Count], const float (&factors)[2]) {
   constexpr int width = 2 * Count - Padding;
   const int lane = hopper::lane_index();
   const SharedAddress buffer = hopper::dynamic_shared() + barrier_bytes + threadIdx.x / 32 * outgoing_bytes;
-  Element* const first = to.row(run.start + warp_row + lane / 8, head) + lane % 8 * 8;
+  Element* const first = span.own_row(to, warp_row + lane / 8, head) + lane % 8 * 8;
   TB_UNROLL for (int slab = 0; slab < ceil_div(Count, 32); ++slab) {
     __syncwarp();
     TB_UNROLL for (int j = 0; j < 4; ++j) {
@@ -191,9 +191,11 @@ TB_DEVICE void store_rows(const Heads& to, const Run& run, int warp_row, int hea
     }
     __syncwarp();
     TB_UNROLL for (int row = 0; row < 16; row += 4) {
-      if (warp_row + row + lane / 8 >= run.count) continue;
+      if (warp_row + row + lane / 8 >= span.own.count) continue;
       if (width % slab_columns != 0 && slab * slab_columns + lane % 8 * 8 >= width) continue;
-      *reinterpret_cast<uint4*>(first + row * to.token_stride + slab * slab_columns) =
+      Element* const own = is_paged ? span.own_row(to, warp_row + row + lane / 8, head) + lane % 8 * 8
+                                    : first + row * to.token_stride;
+      *reinterpret_cast<uint4*>(own + slab * slab_columns) =
           hopper::shared_at<uint4>(buffer + hopper::swizzled<slab_row_bytes>(row + lane / 8, lane % 8 * 16));
     }
   }

@@ -79,7 +79,7 @@ template <int Count>
 TB_DEVICE void store_for_keys(const Gradients& p, const Tile& tile, const Heads& to, int column, int warp_row,
                               const float (&sums)[Count], float factor) {
   const Run& keys = tile.span.own;
-  if (p.splits == 1) return store_rows(to, keys, warp_row, tile.kv_head, sums, {factor, factor});
+  if (p.splits == 1) return store_rows(to, tile.span, warp_row, tile.kv_head, sums, {factor, factor});
   TB_UNROLL for (int half = 0; half < 2; ++half) {
     const int row = warp_row + lane_row(half);
     if (row >= keys.count) continue;
@@ -149,7 +149,7 @@ TB_DEVICE void walk(const Gradients& p, const Tile& tile, Buffers<Side>& buffers
   }
 
   if constexpr (Side == Own::queries) {
-    store_rows(p.dq, span.own, warp_row, heads.start, d_scoring, {p.scale, p.scale});
+    store_rows(p.dq, span, warp_row, heads.start, d_scoring, {p.scale, p.scale});
   } else {
     if constexpr (by_d_scores) store_for_keys(p, tile, p.dk, 0, warp_row, d_scoring, p.scale);
     if constexpr (by_weights) store_for_keys(p, tile, p.dv, HEAD_DIM, warp_row, d_values, 1);

@@ -1,4 +1,4 @@
-// Attention on Hopper; see hopper.h. A block owns 128 queries of one head and meets STEP keys at a time. The
+// Attention on Hopper; see hopper.h. A block owns 128 queries and meets STEP keys at a time. The
 // softmax of one step runs while the tensor cores weigh the values of the step before.
 #include "hopper.h"
 
@@ -24,11 +24,82 @@ struct Buffers {
   }
 };
 
+struct Maps {
+  const TensorMap &q, &k, &v;
+};
+
+#if PAGED
+// A whole warp copies one step, in boxes of `box_keys` keys that cross no page. Each lane looks one box up.
+// Those past the sequence's end repeat its last one.
+template <class Shared>
+TB_DEVICE void load_pages(Queue<STAGES>& queue, Shared to, const TensorMap& map, const Pages& pages,
+                          const Tile& tile, int first_key, int box_keys) {
+  const int key =
+      smaller(first_key + hopper::lane_index() * box_keys, (tile.span.other.count - 1) & -box_keys);
+  const int own_page = pages.page(key), own_slot = pages.slot(key);
+  queue.wait_until_empty();
+  if (hopper::elect_one()) queue.full().arrive_expecting(Shared::bytes);
+  _Pragma("unroll 1") for (int box = 0, row = 0; row < STEP; ++box, row += box_keys) {
+    const int page = __shfl_sync(~0U, own_page, box), slot = __shfl_sync(~0U, own_slot, box);
+    if (!hopper::elect_one()) continue;
+    TB_UNROLL for (int slab = 0; slab < Shared::slabs; ++slab) {
+      hopper::load_box_of_page(to.address + slab * Shared::slab_bytes + row * slab_row_bytes, map,
+                               {slab * slab_columns, slot, tile.kv_head}, page, queue.full(),
+                               hopper::cache_policy(false));
+    }
+  }
+  queue.advance();
+}
+
+// Small boxes take long to issue, so one warp has the queries and the keys, and another the values.
+TB_DEVICE void load_tiles(const Problem& p, Buffers& buffers, const Maps& maps, bool paired, int warp) {
+  if (warp > own_warps + 1) return;
+  const int box_keys = smaller(p.page_run, STEP & -STEP);
+  for_my_queries(p, tile_rows, paired, [&](const Tile& tile) {
+    const Span& span = tile.span;
+    const int begin = span.first_step(), end = begin + span.steps(tile_rows, STEP) * STEP;
+    if (warp > own_warps) {
+      _Pragma("unroll 1") for (int key = begin; key < end; key += STEP)
+          load_pages(buffers.v, buffers.values(), maps.v, p.values_of(span), tile, key, box_keys);
+      return;
+    }
+    _Pragma("unroll 1") for (int key = begin; key < end; key += STEP) {
+      load_pages(buffers.k, buffers.keys(), maps.k, p.keys_of(span), tile, key, box_keys);
+      if (key != begin) continue;
+      buffers.q.wait_until_empty();
+      if (hopper::elect_one()) {
+        // The map's axes are columns, heads and tokens. Rows that no whole stack fills are never stored.
+        buffers.q.full().arrive_expecting(Queries::slabs * (tile_rows / p.stack * p.stack) * slab_row_bytes);
+        buffers.queries().load(maps.q, first_head(p, tile), span.own.start + span.first, buffers.q.full());
+      }
+      __syncwarp();
+      buffers.q.advance();
+    }
+  });
+}
+#else
 template <int Stages, class Shared>
 TB_DEVICE void load(Queue<Stages>& queue, Shared tile, const TensorMap& map, int token, int head) {
   tile.load(map, token, head, queue.claim(Shared::bytes));
   queue.advance();
 }
+
+TB_DEVICE void load_tiles(const Problem& p, Buffers& buffers, const Maps& maps, bool paired, int warp) {
+  if (warp != own_warps || !hopper::elect_one()) return;
+  for_my_queries(p, tile_rows, paired, [&](const Tile& tile) {
+    const Span& span = tile.span;
+    const int steps = span.steps(tile_rows, STEP), first_key = span.other.start + span.first_step();
+    if (steps == 0) return;
+    load(buffers.k, buffers.keys(), maps.k, first_key, tile.kv_head);
+    load(buffers.q, buffers.queries(), maps.q, span.own.start + span.first, first_head(p, tile));
+    _Pragma("unroll 1") for (int step = 0; step < steps; ++step) {
+      if (step + 1 < steps)
+        load(buffers.k, buffers.keys(), maps.k, first_key + (step + 1) * STEP, tile.kv_head);
+      load(buffers.v, buffers.values(), maps.v, first_key + step * STEP, tile.kv_head);
+    }
+  });
+}
+#endif
 
 // Turns scores into weights, and gives the factors by which the sums so far shrink.
 TB_DEVICE void weigh(float (&scores)[STEP / 2], Softmax (&rows)[2], float (&factors)[2], Scoring scoring) {
@@ -50,13 +121,14 @@ TB_DEVICE void attend(const Problem& p, const Tile& tile, Buffers& buffers, cons
   const int steps = span.steps(tile_rows, STEP), warp_row = span.first + 16 * warp;
   const Scoring scoring = p.scoring();
   float output[value_columns / 2] = {}, factors[2];
-  const int head = tile.kv_head * p.group() + tile.part;
   Softmax rows[2];
-  rows[0] = rows[1] = p.before_keys(head, lane_column(0) == 0);
+  TB_UNROLL for (int half = 0; half < 2; ++half)
+    rows[half] =
+        p.before_keys(first_head(p, tile) + span.head(warp_row + lane_row(half)), lane_column(0) == 0);
   if (steps > 0) {
     float scores[STEP / 2];
     u32 weights[STEP / 4];
-    int key = span.begin(span.first);
+    int key = span.first_step();
     buffers.q.wait_until_full();
     buffers.k.wait_until_full();
     start_scores(scores, buffers.queries(), warp / 4, buffers.keys());
@@ -104,15 +176,16 @@ TB_DEVICE void attend(const Problem& p, const Tile& tile, Buffers& buffers, cons
     buffers.v.release();
   }
 
+  const int head = first_head(p, tile);
   TB_UNROLL for (int half = 0; half < 2; ++half) {
     rows[half].sum += __shfl_xor_sync(~0U, rows[half].sum, 1);
     rows[half].sum += __shfl_xor_sync(~0U, rows[half].sum, 2);
     factors[half] = rows[half].normalizer();
     const int row = warp_row + lane_row(half);
     if (LSE && row < span.own.count && lane_column(0) == 0)
-      p.lse[p.lse_index(span.own.start + row, head)] = rows[half].log_sum_exp();
+      p.lse[p.lse_index(span.own.start + span.token(row), head + span.head(row))] = rows[half].log_sum_exp();
   }
-  store_rows<value_columns - VALUE_DIM>(p.o, span.own, warp_row, head, output, factors);
+  store_rows<value_columns - VALUE_DIM>(p.o, span, warp_row, head, output, factors);
 }
 
 }  // namespace
@@ -125,25 +198,11 @@ extern "C" __global__ void __launch_bounds__(block_threads, 1)
   const int warp = hopper::warp_index();
   if (warp >= own_warps) {
     hopper::shrink_registers<40>();
-    if (warp != own_warps || !hopper::elect_one()) return;
-    for_my_tiles(p, Own::queries, tile_rows, p.group(), paired, [&](const Tile& tile) {
-      const Span& span = tile.span;
-      const int steps = span.steps(tile_rows, STEP), first_key = span.other.start + span.begin(span.first);
-      if (steps == 0) return;
-      load(buffers.k, buffers.keys(), k_map, first_key, tile.kv_head);
-      load(buffers.q, buffers.queries(), q_map, span.own.start + span.first,
-           tile.kv_head * p.group() + tile.part);
-      _Pragma("unroll 1") for (int step = 0; step < steps; ++step) {
-        if (step + 1 < steps)
-          load(buffers.k, buffers.keys(), k_map, first_key + (step + 1) * STEP, tile.kv_head);
-        load(buffers.v, buffers.values(), v_map, first_key + step * STEP, tile.kv_head);
-      }
-    });
+    load_tiles(p, buffers, {q_map, k_map, v_map}, paired, warp);
   } else {
     hopper::grow_registers<232>();
     const Turns turns(warp / 4);
-    for_my_tiles(p, Own::queries, tile_rows, p.group(), paired,
-                 [&](const Tile& tile) { attend(p, tile, buffers, turns, warp); });
+    for_my_queries(p, tile_rows, paired, [&](const Tile& tile) { attend(p, tile, buffers, turns, warp); });
     turns.finish();
   }
 }

@@ -1,52 +1,14 @@
-// One call of attention or attention_backward, and which queries meet which keys.
-//
-// Every kernel owns some rows of one sequence and walks over the rows that they meet. Queries meet keys, for
-// the output and for dq; keys meet queries, for dk and dv. A Span describes both alike.
+// One call of attention, attention_backward or paged_prefill, and its sequences cut into tiles.
 #pragma once
 
 #include "primitives/softmax.h"
-#include "primitives/vectors.h"
+#include "span.h"
 #include "tunebook/arguments.h"
+#if PAGED
+#include "pages.h"
+#endif
 
 namespace tb::attention {
-
-using Element = DTYPE;
-
-enum class Own : u8 { queries, keys };
-
-TB_DEVICE int larger(int a, int b) { return a < b ? b : a; }
-
-// A tensor [tokens, heads, width].
-struct Heads {
-  Element* data;
-  i64 token_stride, head_stride;
-
-  TB_DEVICE Element* row(int token, int head) const {
-    return data + token * token_stride + head * head_stride;
-  }
-};
-
-// The tokens of one sequence.
-struct Run {
-  int start, count;
-};
-
-// Rows count from the start of their sequence. Own row r meets the other rows from r + low to r + high.
-struct Span {
-  Run own, other;
-  int first;  // the first own row of the tile
-  int low, high;
-
-  TB_DEVICE int begin(int row) const { return larger(row + low, 0); }
-  TB_DEVICE int end(int row) const { return smaller(row + high + 1, other.count); }
-  TB_DEVICE bool all_meet(int row, int rows, int other_row, int other_rows) const {
-    return other_row >= begin(row + rows - 1) && other_row + other_rows <= end(row);
-  }
-  // How many steps, from begin(first) on, cover what a tile of `rows` meets.
-  TB_DEVICE int steps(int rows, int step) const {
-    return ceil_div(larger(end(smaller(first + rows, own.count) - 1) - begin(first), 0), step);
-  }
-};
 
 // Each tensor of heads hides the argument of its name.
 #define ATTENTION_HEADS(name) \
@@ -54,20 +16,40 @@ struct Span {
 
 struct Problem : Arguments {
   ATTENTION_HEADS(q);
+#if PAGED
+  Heads o{out, out_token_stride, out_head_stride};
+  static constexpr int head_dim = HEAD_DIM, values = HEAD_DIM;
+
+  TB_DEVICE Pages keys_of(int sequence) const {
+    return pages_of(sequence, k_cache, k_page_stride, k_slot_stride, k_head_stride);
+  }
+  TB_DEVICE Pages values_of(int sequence) const {
+    return pages_of(sequence, v_cache, v_page_stride, v_slot_stride, v_head_stride);
+  }
+  TB_DEVICE Pages keys_of(const Span& span) const { return keys_of(span.sequence); }
+  TB_DEVICE Pages values_of(const Span& span) const { return values_of(span.sequence); }
+  TB_DEVICE float key_factor() const { return is_fp8<Stored> ? *k_scale : 1.0F; }
+  TB_DEVICE float value_factor() const { return is_fp8<Stored> ? *v_scale : 1.0F; }
+#else
   ATTENTION_HEADS(k);
   ATTENTION_HEADS(v);
   ATTENTION_HEADS(o);
+  static constexpr int stack = 1;
+
+  TB_DEVICE const Heads& keys_of(const Span&) const { return k; }
+  TB_DEVICE const Heads& values_of(const Span&) const { return v; }
+  static TB_DEVICE float key_factor() { return 1; }
+  static TB_DEVICE float value_factor() { return 1; }
+#endif
 #if BACKWARD
   ATTENTION_HEADS(d_o);
   ATTENTION_HEADS(dq);
   ATTENTION_HEADS(dk);
   ATTENTION_HEADS(dv);
   static constexpr float soft_cap = 0;
-#else
-  Heads d_o{}, dq{}, dk{}, dv{};
 #endif
 
-  TB_DEVICE Scoring scoring() const { return Scoring::with_scale(scale, soft_cap); }
+  TB_DEVICE Scoring scoring() const { return Scoring::with_scale(scale * key_factor(), soft_cap); }
   // A query's softmax before its first key. Of the threads that share its sum, one `counts` the sink.
   TB_DEVICE Softmax before_keys([[maybe_unused]] int head, [[maybe_unused]] bool counts) const {
 #if SINKS
@@ -87,8 +69,8 @@ struct Problem : Arguments {
     return PACKED ? rows(side) / tile + sequences + 1 : sequences * ceil_div(rows(side) / sequences, tile);
   }
 
-  // The slot is empty if `first` is not below `own.count`.
-  TB_DEVICE Span span(Own side, int tile, int slot) const {
+  // `tile` counts tokens, each of `stacked` heads. The slot is empty if `first` is not below `own.count`.
+  TB_DEVICE Span span(Own side, int tile, int slot, [[maybe_unused]] int stacked = 1) const {
     int sequence = 0, first_slot = 0;
     if constexpr (PACKED) {
       for (int last = sequences; sequence < last;) {
@@ -106,18 +88,48 @@ struct Problem : Arguments {
       first_slot = sequence * each;
     }
     const Run own = run(side, sequence);
+#if PAGED
+    const Run other{0, sequence == sequences ? 0 : smaller(larger(lengths[sequence], 0), context)};
+#else
     Run other = run(side == Own::keys ? Own::queries : Own::keys, sequence);
     if (PACKED && sequence == sequences) other.count = 0;  // the tokens after the last sequence meet nothing
+#endif
 
     // The last query lines up with the last key.
     constexpr int far = 1 << 29;
     const int diagonal = other.count - own.count;
     const int ahead = CAUSAL ? 0 : far, behind = window > 0 ? window - 1 : far;
+#if PAGED
+    // A sequence's last tile, which has the most work, has its first slot.
+    const int from_start = ceil_div(own.count, tile) - 1 - (slot - first_slot);
+    const int first = from_start < 0 ? own.count : from_start * tile;
+    const Run rows{own.start, first + smaller(tile, own.count - first) * stacked};
+    return {rows,
+            other,
+            first,
+            diagonal - behind,
+            diagonal + ahead,
+            sequence,
+            stacked,
+            ceil_div(1 << 16, stacked),
+            page_run};
+#else
     return {own, other, (slot - first_slot) * tile, diagonal - (side == Own::keys ? ahead : behind),
             diagonal + (side == Own::keys ? behind : ahead)};
+#endif
   }
 
  private:
+#if PAGED
+  static constexpr int keys = 0;  // keys have no tiles, and no starts
+  static constexpr const i32* k_starts = nullptr;
+
+  TB_DEVICE Pages pages_of(int sequence, const Stored* cache, i64 page, i64 slot, i64 head) const {
+    return {cache,        page, slot, head, page_table + sequence * table_stride, static_cast<u32>(page_size),
+            all_pages - 1};
+  }
+#endif
+
   // Whatever the starts hold, no access leaves the tensors.
   TB_DEVICE int start(Own side, int sequence) const {
     if (!PACKED) return rows(side) / sequences * sequence;

@@ -8,25 +8,37 @@ namespace tb::attention {
 struct Tile {
   Span span;
   int kv_head;
-  int part;  // of the work on one tile of one kv head: a head of the group, or a share of them
+  int part;  // of the work on one tile of one kv head: a head or a stack of the group, or a share of them
 };
 
 // One kv head is finished before the next, so that it stays in the cache. Within it, the tiles that a causal
 // mask leaves most work go first. If `paired`, a block follows each with its mirror image, which makes all
-// shares equal.
+// shares equal. PAGED sequences differ too much for that order, so there all kv heads of a slot go together,
+// and the decodes that a server puts first start first.
 template <class Visit>
 TB_DEVICE void for_my_tiles(const Problem& p, Own side, int rows, int parts, bool paired, Visit visit) {
   const u32 slots = p.slots(side, rows), places = paired ? (slots + 1) / 2 : slots;
   bool mirrored = false;
   for (u32 item = blockIdx.x; item < places * parts * p.kv_heads;) {
-    const u32 place = item / parts % places;
-    const u32 slot = (side == Own::keys) != mirrored ? place : slots - 1 - place;
-    const Tile tile{p.span(side, rows, slot), static_cast<int>(item / parts / places),
-                    static_cast<int>(item % parts)};
+    const u32 place = is_paged ? item / parts / p.kv_heads : item / parts % places;
+    const u32 slot = (is_paged || side == Own::keys) != mirrored ? place : slots - 1 - place;
+    const Span span = p.span(side, rows, slot, p.stack);
+    const u32 kv_head = is_paged ? item / parts % p.kv_heads : item / parts / places;
+    const Tile tile{span, static_cast<int>(kv_head), static_cast<int>(item % parts)};
     mirrored = paired && !mirrored && 2 * place + 1 != slots;
     if (!mirrored) item += gridDim.x;
     if (tile.span.first < tile.span.own.count) visit(tile);
   }
+}
+
+// The forward pass's tiles of `rows` queries.
+template <class Visit>
+TB_DEVICE void for_my_queries(const Problem& p, int rows, bool paired, Visit visit) {
+  for_my_tiles(p, Own::queries, rows / p.stack, p.group() / p.stack, paired, visit);
+}
+
+TB_DEVICE int first_head(const Problem& p, const Tile& tile) {
+  return tile.kv_head * p.group() + tile.part * p.stack;
 }
 
 }  // namespace tb::attention

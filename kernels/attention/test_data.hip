@@ -32,7 +32,9 @@ extern "C" __global__ void attention_pack_sequences(TB_PARAMETERS(attention_pack
   }
   if (index >= used(p.tokens) && index < p.tokens) {
     spoil(p.q, index, p.heads, p.head_dim);
-    if (BACKWARD) spoil(p.d_o, index, p.heads, p.values);
+#if BACKWARD
+    spoil(p.d_o, index, p.heads, p.values);
+#endif
   }
   if (index >= used(p.keys) && index < p.keys) {
     spoil(p.k, index, p.kv_heads, p.head_dim);

@@ -59,13 +59,8 @@ struct Loader {
         asm volatile("cp.async.bulk.prefetch.tensor.4d.L2.global [%0, {%1, %2, %3, %4}];" ::"l"(map),
                      "r"(column), "r"(box.slot), "r"(kv_head), "r"(box.page));
       } else {
-        asm volatile(
-            "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
-            " [%0], [%1, {%2, %3, %4, %5}], [%6], %7;" ::"r"(stages.keys() + slab * slab_bytes +
-                                                             key * SLAB_BYTES),
-            "l"(map), "r"(column), "r"(box.slot), "r"(kv_head), "r"(box.page), "r"(stages.full().address),
-            "l"(policy.bits)
-            : "memory");
+        hopper::load_box_of_page(stages.keys() + slab * slab_bytes + key * SLAB_BYTES, *map,
+                                 {column, box.slot, kv_head}, box.page, stages.full(), policy);
       }
     }
   }

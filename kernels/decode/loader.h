@@ -8,6 +8,7 @@
 #pragma once
 
 #include "primitives/shared_tile.h"
+#include "primitives/widen.h"
 #include "primitives/window.h"
 #include "problem.h"
 
@@ -18,17 +19,6 @@ using RowLayout = SharedLayout<key_dim / 8, 0>;
 inline constexpr int tensors = latent ? 1 : 2;
 inline constexpr int tile_chunks = KEYS * RowLayout::pitch;
 inline constexpr int stage_chunks = tensors * tile_chunks;
-
-TB_DEVICE u32 widened_pair(u16 pair) {
-#if TUNEBOOK_CUDA && __CUDA_ARCH__ >= 890
-  u32 halves;
-  asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(halves) : "h"(pair));
-  if constexpr (is_same<T, f16>) return halves;
-  return pack_pair<T>(to_float(f16{static_cast<u16>(halves)}), to_float(f16{static_cast<u16>(halves >> 16)}));
-#else
-  return pack_pair<T>(to_float(Stored{static_cast<u8>(pair)}), to_float(Stored{static_cast<u8>(pair >> 8)}));
-#endif
-}
 
 class Loader {
  public:
@@ -69,7 +59,7 @@ class Loader {
           const Chunk& held = held_[pass][tensor][i / widening];
           Chunk words = held;
           TB_UNROLL for (int word = 0; widening > 1 && word < 4; ++word) {
-            words[word] = widened_pair(packed_element<2>(held, i % 2 * 4 + word));
+            words[word] = widened_pair<T, Stored>(packed_element<2>(held, i % 2 * 4 + word));
           }
           stage[tensor * tile_chunks +
                 RowLayout::index(row(pass), chunk(i / widening) * widening + i % widening)] = words;

@@ -41,7 +41,8 @@ class CpuBlock {
       for (int k = 0; k < count; ++k) to.at[k] = a_value(p_, row, k0 + k);
     } else if (count > 0) {
       to_floats(to.at, p_.a + row * p_.lda + k0, count);
-      scale_blocks(to, count, [&](int block) { return p_.a_block_scale(row, k0 / scale_block + block); });
+      if constexpr (scale == Scale::block)
+        scale_blocks(to, count, [&](int block) { return p_.a_block_scale(row, k0 / scale_block + block); });
     }
     for (int k = count; k < DEPTH; ++k) to.at[k] = 0.0F;
   }
@@ -52,7 +53,8 @@ class CpuBlock {
     const int count = index < b_rows() ? length(k0) : 0;
     const Weight* b = p_.b;
     if constexpr (is_same<Weight, i4>) {
-      for (int k = 0; k < count; k += group_size) dequantize(to.at + k, b, row, k0 + k);
+      for (int k = 0; k < count; k += group_size)
+        dequantize(to.at + k, b, row, k0 + k, GROUP_SIZE > 0 ? GROUP_SIZE : count);
     } else if (trans_b) {
       for (int k = 0; k < count; ++k) to.at[k] = b_value(p_, row, k0 + k);
     } else if (count > 0) {
@@ -94,21 +96,22 @@ class CpuBlock {
 
   template <class Factor>
   static TB_DEVICE void scale_blocks(Row& row, int count, Factor factor_of) {
-    if constexpr (scale == Scale::block) {
+    if constexpr (scale == Scale::block || scale == Scale::weight_block) {
       for (int first = 0; first < count; first += scale_block) {
         const float factor = factor_of(first / scale_block);
-        for (int k = first; k < count && k < first + scale_block; ++k) row.at[k] *= factor;
+        for (int k = first; k < count && k < first + scale_block; ++k)
+          row.at[k] = rounded_weight(row.at[k] * factor);
       }
     }
   }
 
-  // One group of weights, through a table of the 16 values that they can have.
-  TB_DEVICE void dequantize(float* to, const i4* b, i64 row, i64 k0) const {
+  // Weights of one group, through a table of the 16 values that they can have.
+  TB_DEVICE void dequantize(float* to, const i4* b, i64 row, i64 k0, int count) const {
     float values[16];
     for (int nibble = 0; nibble < 16; ++nibble) {
       values[nibble] = weight_value(p_, (nibble ^ 8) - 8, row, k0 / group_size);
     }
-    for (int run = 0; run < group_size; run += int4_run) {
+    for (int run = 0; run < count; run += int4_run) {
       const i4* bytes = b + (row * p_.ldb + k0 + run) / 2;
       TB_UNROLL for (int k = 0; k < int4_run; ++k)
         to[run + k] = values[i4_at(bytes, int4_position(k)) & 15];

@@ -9,14 +9,14 @@ namespace tb::gemm {
 
 // The three factors of `scale * sum + bias`, for kernels that load each once for many sums.
 TB_DEVICE float row_scale(const Problem& p, i64 row) {
-  if constexpr (scale == Scale::tensor) return p.alpha * p.a_scale[0];
+  if constexpr (scale == Scale::tensor && !widens_weights) return p.alpha * p.a_scale[0];
   if constexpr (scale == Scale::token_channel) return p.alpha * p.a_scale[row];
   return p.alpha;
 }
 
 TB_DEVICE float column_scale(const Problem& p, i64 column) {
   if constexpr (scale == Scale::tensor) return to_float(p.b_scale[0]);
-  if constexpr (scale == Scale::token_channel) return to_float(p.b_scale[column]);
+  if constexpr (scale == Scale::token_channel || scale == Scale::channel) return to_float(p.b_scale[column]);
   return 1.0F;
 }
 

@@ -12,8 +12,8 @@ struct InputMaps {
   TB_DEVICE void prefetch() const {
     prefetch_map(b);
     prefetch_map(a);
-    if constexpr (int4_weights) prefetch_map(scales);
-    if constexpr (has_zero_points) prefetch_map(zeros);
+    if constexpr (copies_scales) prefetch_map(scales);
+    if constexpr (copies_scales && has_zero_points) prefetch_map(zeros);
   }
 };
 
@@ -82,7 +82,7 @@ class Loader {
   TB_DEVICE void load(Ring& ring, const Tile& tile, int first_step, int end_step) const {
     const TensorMap* const a = a_map(tile);
     const int missing_rows =
-        a_.missing_rows(m_ - tile.m) + (int4_weights ? 0 : parts * b_.missing_rows(out_n_ - tile.n));
+        a_.missing_rows(m_ - tile.m) + (widens_weights ? 0 : parts * b_.missing_rows(out_n_ - tile.n));
 #pragma unroll 1
     for (int step = first_step; step < end_step; ++step, ring.advance()) {
       const Barrier full = ring.claim(step_bytes - missing_rows * SLABS * slab_bytes);
@@ -115,12 +115,13 @@ class Loader {
 
   template <class Visit>
   TB_DEVICE void for_b_boxes(const Tile& tile, int step, Visit visit) const {
-    const TensorMap* const b = int4_weights ? &maps_.b : b_.map(out_n_ - tile.n, maps_.b, maps_.b_edge);
+    const TensorMap* const b = widens_weights ? &maps_.b : b_.map(out_n_ - tile.n, maps_.b, maps_.b_edge);
     if (b == nullptr) return;
     TB_UNROLL for (int part = 0; part < parts; ++part) {
       const int row = part * out_n_ + tile.n;
-      if constexpr (int4_weights) {
-        visit(b_offset + part * part_n * step_k / 2, *b, Corner{step * (step_k / 2), row, tile.batch});
+      if constexpr (widens_weights) {
+        visit(b_offset + part * part_n * packed_row_bytes, *b,
+              Corner{step * packed_row_bytes, row, tile.batch});
       } else {
         TB_UNROLL for (int slab = 0; slab < SLABS; ++slab) {
           b_.for_boxes(row, step * step_k + slab * slab_k, tile.batch, [&](int offset, Corner at) {
@@ -133,7 +134,7 @@ class Loader {
 
   template <class Visit>
   TB_DEVICE void for_group_boxes(const Tile& tile, int step, Visit visit) const {
-    TB_UNROLL for (int part = 0; int4_weights && part < parts; ++part) {
+    TB_UNROLL for (int part = 0; copies_scales && part < parts; ++part) {
       const Corner at{part * out_n_ + tile.n, step * step_groups, tile.batch};
       visit(scale_offset + part * scale_part_pitch, maps_.scales, at);
       if constexpr (has_zero_points) visit(zero_offset + part * zero_part_pitch, maps_.zeros, at);

@@ -1,8 +1,8 @@
 // A warpgroup's main loop: takes stages from the ring, multiplies them, and hands them back.
 #pragma once
 
-#include "hopper_int4.h"
 #include "hopper_tile.h"
+#include "hopper_unpack.h"
 
 namespace tb::gemm {
 
@@ -30,13 +30,16 @@ class Multiplier {
     } else {
       // Leaving a step in flight keeps the tensor cores busy, but holds its stage a step longer, which a tile
       // that only waits for memory cannot afford.
-      constexpr bool in_flight = !int4_weights && TILE_M > 32;
+      constexpr bool in_flight = !widens_weights && TILE_M > 32;
       int previous = 0;
+      LaneScales next = lane_scales(first_step);
 #pragma unroll 1
       for (int step = first_step; step < end_step; ++step, ring.advance()) {
+        const LaneScales scales = next;
+        if constexpr (GROUP_SIZE > 0) next = lane_scales(step + 1);
         const int stage = ring.wait_until_full();
-        if constexpr (int4_weights) {
-          unpacking_step(sums, stage, step > first_step);
+        if constexpr (widens_weights) {
+          unpacking_step(sums, stage, step > first_step, scales);
         } else {
           direct_step(sums, stage, step > first_step);
         }
@@ -90,15 +93,28 @@ class Multiplier {
     wgmma_commit();
   }
 
+  struct LaneScales {
+    StepScales of_block[row_blocks];
+  };
+
+  TB_DEVICE LaneScales lane_scales(int step) const {
+    LaneScales scales{};
+    TB_UNROLL for (int block = 0; block < row_blocks; ++block)
+      scales.of_block[block].read(p_, tile_, warp_row(block), step);
+    return scales;
+  }
+
   // Each slab is unpacked while the one before it is multiplied.
   template <class Floats>
-  TB_DEVICE void unpacking_step(Floats (&sums)[row_blocks], int stage, bool add) const {
+  TB_DEVICE void unpacking_step(Floats (&sums)[row_blocks], int stage, bool add,
+                                const LaneScales& scales) const {
     Unpacker unpackers[row_blocks];
     TB_UNROLL for (int i = 0; i < SLABS * row_blocks; ++i) {
       const int slab = i / row_blocks;
       Four<u32> weights[slices];
       if (i >= 2) wgmma_wait<1>();
-      unpackers[i % row_blocks].unpack(weights, Ring::memory(stage), warp_row(i % row_blocks), slab);
+      unpackers[i % row_blocks].unpack(weights, Ring::memory(stage), warp_row(i % row_blocks), slab,
+                                       scales.of_block[i % row_blocks]);
       TB_UNROLL for (Four<u32>& operand : weights)
         pin(operand.at);
       wgmma_begin();
@@ -208,11 +224,11 @@ TB_DEVICE void prefetch_epilogue(const Problem& p, const Tile& tile) {
   };
   const int index = 8 * lane_index();
   if constexpr (scale == Scale::tensor)
-    prefetch(lane_index() == 0 ? static_cast<const void*>(p.a_scale) : p.b_scale);
-  if constexpr (scale == Scale::token_channel) {
+    prefetch(lane_index() == 0 && !widens_weights ? static_cast<const void*>(p.a_scale) : p.b_scale);
+  if constexpr (scale == Scale::token_channel)
     prefetch(p.a_scale + min(tile.m + index % TILE_M, static_cast<int>(p.m) - 1));
+  if constexpr (scale == Scale::token_channel || scale == Scale::channel)
     prefetch(p.b_scale + b_row(p, tile, index % TILE_N));
-  }
   if constexpr (has_bias) prefetch(p.bias + b_row(p, tile, index % TILE_N));
 }
 

@@ -1,6 +1,6 @@
-// gemm for few tokens or few tiles on Hopper, and for 4-bit weights. A block takes one tile of TILE_M tokens
-// by TILE_N rows of B (see hopper_tile.h), with the operands swapped, and one of `splits` ranges of k. Its
-// last warp loads, and WARPGROUPS warpgroups multiply.
+// gemm for few tokens or few tiles on Hopper, and for weights narrower than A. A block takes one tile of
+// TILE_M tokens by TILE_N rows of B (see hopper_tile.h), with the operands swapped, and one of `splits`
+// ranges of k. Its last warp loads, and WARPGROUPS warpgroups multiply.
 //
 // The ring's memory then holds the block's sums as [TILE_M][TILE_N + 4]. The blocks that share a tile are in
 // one cluster, and each owns some of its tokens. They copy their sums to the owners, behind the owners' own,

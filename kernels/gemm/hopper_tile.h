@@ -4,9 +4,9 @@
 //
 //   | A: SLABS x [TILE_M][128 bytes] | B: SLABS x [TILE_N][128 bytes] | group scales | zero points |
 //
-// Gated, B's tile has two parts: the gate's rows, then as many up rows. Four-bit B is a single slab with rows
-// of SLABS x 32 bytes. The wgmma's left operand, in blocks of 64 rows, is A; with SWAP it is B, so that few
-// tokens lie along the side that can be as short as 8.
+// Gated, B's tile has two parts: the gate's rows, then as many up rows. A B that is narrower than A is a
+// single slab with rows of `packed_row_bytes`. The wgmma's left operand, in blocks of 64 rows, is A; with
+// SWAP it is B, so that few tokens lie along the side that can be as short as 8.
 //
 // Only what shapes registers is a macro. Stages, clusters and the order of tiles arrive in a Schedule, so one
 // code object serves many configs.
@@ -35,14 +35,19 @@ inline constexpr int row_blocks = (SWAP ? TILE_N : TILE_M) / wgmma_rows / team_s
 inline constexpr int wgmma_columns = SWAP ? TILE_M : TILE_N;
 using Sums = Sum[row_blocks][wgmma_columns / 2];
 
-inline constexpr int step_groups = int4_weights ? step_k / group_size : 0;
+inline constexpr int packed_row_bytes = step_k * bits_of<B> / 8;
+
+// Scales that vary along k come through the stages. But where the copy engine cannot bring them, each lane
+// READS_SCALES for itself.
+inline constexpr bool copies_scales = int4_weights && !READS_SCALES;
+inline constexpr int step_groups = copies_scales ? step_k / group_size : 0;
 inline constexpr int scale_part_bytes = step_groups * part_n * sizeof(A);
 inline constexpr int zero_part_bytes = has_zero_points ? step_groups * part_n : 0;
 inline constexpr int scale_part_pitch = (scale_part_bytes + 127) / 128 * 128;  // as copies must be aligned
 inline constexpr int zero_part_pitch = (zero_part_bytes + 127) / 128 * 128;
 
 inline constexpr int b_offset = SLABS * TILE_M * slab_bytes;
-inline constexpr int scale_offset = b_offset + TILE_N * step_k * bits_of<B> / 8;
+inline constexpr int scale_offset = b_offset + TILE_N * packed_row_bytes;
 inline constexpr int zero_offset = scale_offset + parts * scale_part_pitch;
 inline constexpr int step_bytes = scale_offset + parts * (scale_part_bytes + zero_part_bytes);
 static_assert(zero_offset + parts * zero_part_pitch <= STAGE_BYTES && STAGE_BYTES % 1024 == 0);
@@ -146,10 +151,9 @@ class Ring : public BarrierRing {
 // Waits for the previous kernel, and returns the problem in a form that cannot be read before that.
 TB_DEVICE Problem once_inputs_are_ready(Problem p) {
   wait_for_predecessor();
-  if constexpr (scale != Scale::none && !int4_weights) {
-    p.a_scale = not_read_earlier(p.a_scale);
-    p.b_scale = not_read_earlier(p.b_scale);
-  }
+  if constexpr (scale != Scale::none && !widens_weights) p.a_scale = not_read_earlier(p.a_scale);
+  if constexpr (scale != Scale::none && !copies_scales) p.b_scale = not_read_earlier(p.b_scale);
+  if constexpr (has_zero_points && !copies_scales) p.b_zero = not_read_earlier(p.b_zero);
   if constexpr (has_bias) p.bias = not_read_earlier(p.bias);
   if constexpr (has_residual) p.residual = not_read_earlier(p.residual);
   return p;

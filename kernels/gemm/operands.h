@@ -1,14 +1,15 @@
 // From A and B as they are stored to what the matrix instruction takes.
 //
 // Memory is read in pieces: 16 stored bytes of one row. A piece expands to one chunk of the instruction's
-// type, or to two where the chip has no 8-bit float instruction and f16 stands in, or to four for 4-bit
-// weights.
+// type; or to two for 8-bit floats beside a 16-bit A, or where the chip has no instruction for them and f16
+// stands in; or to four for 4-bit weights.
 //
 // Needs VECTOR_LOADS. Without it a piece is gathered element by element, which
 // works for any k, stride and alignment.
 #pragma once
 
 #include "primitives/matrix.h"
+#include "primitives/widen.h"
 #include "primitives/window.h"
 #include "problem.h"
 
@@ -21,6 +22,7 @@ struct Piece {
   Chunk stored;
   u16 scale;  // for 4-bit weights
   i8 zero;
+  float factor;  // under Scale::weight_block
 };
 
 // Weights 8 * part to 8 * part + 7 of a run of 32, in the layout of int4_layout.h.
@@ -28,6 +30,11 @@ template <class T>
 TB_DEVICE Chunk dequantize(const Piece& piece, int part) {
   Chunk chunk;
   TB_UNROLL for (int word = 0; word < 4; ++word) {
+    if constexpr (MXFP4) {
+      const u32 tiny = tiny_e2m1_pair<f16>(piece.stored[word] >> 4 * part);
+      chunk[word] = scaled_halves<T>(tiny, 0x1p14F * to_float(T{piece.scale}));
+      continue;
+    }
     const u32 biased = piece.stored[word] ^ 0x88888888;  // each nibble is its value plus 8
 #if TUNEBOOK_HIP
     if constexpr (is_same<T, f16>) {
@@ -65,6 +72,18 @@ TB_DEVICE Chunk widen(const Piece& piece, int part) {
   return chunk;
 }
 
+// The same for 8-bit weights of the device's own kind, as A's type.
+template <class Stored>
+TB_DEVICE Chunk widen_weights(const Piece& piece, int part) {
+  Chunk chunk;
+  TB_UNROLL for (int word = 0; word < 4; ++word) {
+    const u16 pair = packed_element<2>(piece.stored, 4 * part + word);
+    chunk[word] = scale == Scale::weight_block ? scaled_pair<Operand, Stored>(pair, piece.factor)
+                                               : widened_pair<Operand, Stored>(pair);
+  }
+  return chunk;
+}
+
 // The rows of A, or of B (`Weights`), that one block multiplies, numbered from 0. Gated, B's alternate
 // between `Run` gate rows and their up rows, so that a lane ends up with both sums of an output.
 //
@@ -88,12 +107,17 @@ class OperandRows {
   template <bool Streaming = false>
   TB_DEVICE Piece read_piece(int k0, int k_left, int row, int k) const {
     const int valid = inside(row) ? k_left - k : 0;
-    Piece piece{read<Chunk, Streaming>(window(k0), offset(row, k), valid), 0, 0};
+    Piece piece{read<Chunk, Streaming>(window(k0), offset(row, k), valid), 0, 0, 0};
     if constexpr (is_same<Stored, i4>) {
       const i64 origin = k0 / group_size * p_.n + first_;
       const u32 index = k / group_size * static_cast<u32>(p_.n) + stored_row(row);
       piece.scale = Window(p_.b_scale + origin).load<u16>(2 * index, valid > 0);
       if constexpr (has_zero_points) piece.zero = Window(p_.b_zero + origin).load<i8>(index, valid > 0);
+    } else if constexpr (Weights && scale == Scale::weight_block) {
+      const u32 index = (static_cast<u32>(first_) + stored_row(row)) / scale_block *
+                            static_cast<u32>(ceil_div(p_.k, scale_block)) +
+                        (k0 + k) / scale_block;
+      piece.factor = Window(p_.b_scale).load<f32>(4 * index, valid > 0);
     }
     return piece;
   }
@@ -112,6 +136,8 @@ class OperandRows {
       return piece.stored;
     } else if constexpr (is_same<Stored, i4>) {
       return dequantize<Operand>(piece, part);
+    } else if constexpr (widens_weights) {
+      return widen_weights<Stored>(piece, part);
     } else {
       return widen(piece, part);
     }

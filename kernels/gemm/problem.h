@@ -9,14 +9,17 @@
 namespace tb::gemm {
 
 using A = A_DTYPE;
-using B = B_DTYPE;
+using B = B_TYPE;  // i4 holds the nibbles of mxfp4 too
 using Out = OUT_DTYPE;
 using Sum = SUM_TYPE;
 
-enum class Scale { none, tensor, token_channel, block, group };
+// `block` scales the sums of 8-bit products. With 16-bit A it is `weight_block`, which scales B's elements.
+enum class Scale { none, tensor, token_channel, block, group, channel, weight_block };
 enum class Activation { none, relu, gelu, silu, gated_silu, gelu_tanh };
 
-inline constexpr Scale scale = Scale::SCALE;
+inline constexpr bool widens_weights = !is_same<A, B>;
+inline constexpr Scale scale =
+    widens_weights && Scale::SCALE == Scale::block ? Scale::weight_block : Scale::SCALE;
 inline constexpr Activation activation = Activation::ACTIVATION;
 inline constexpr bool gated = activation == Activation::gated_silu;
 inline constexpr bool has_bias = BIAS;
@@ -25,12 +28,14 @@ inline constexpr bool has_zero_points = ZERO_POINTS;
 inline constexpr bool trans_a = TRANS_A;
 inline constexpr bool trans_b = TRANS_B;
 inline constexpr bool int4_weights = is_same<B, i4>;
-inline constexpr int group_size = GROUP_SIZE;
+inline constexpr int group_size = GROUP_SIZE > 0 ? GROUP_SIZE : 1 << 30;
 inline constexpr int scale_block = 128;  // the side of a block under Scale::block
 
 struct Problem : Arguments {
   // The columns of C. Gated, column j comes from B's rows j (the gate) and out_n + j.
   TB_DEVICE i64 out_n() const { return gated ? n / 2 : n; }
+
+  TB_DEVICE i64 groups() const { return GROUP_SIZE > 0 ? k / group_size : 1; }
 
   // The same problem with every pointer moved to one entry of the batch.
   TB_DEVICE Problem batch_entry(i64 index) const {
@@ -42,17 +47,19 @@ struct Problem : Arguments {
     if constexpr (scale == Scale::token_channel) {
       p.a_scale += index * m;
       p.b_scale += index * n;
-    } else if constexpr (scale == Scale::block) {
-      p.a_scale += index * m * ceil_div(k, scale_block);
+    } else if constexpr (scale == Scale::channel) {
+      p.b_scale += index * n;
+    } else if constexpr (scale == Scale::block || scale == Scale::weight_block) {
+      if constexpr (scale == Scale::block) p.a_scale += index * m * ceil_div(k, scale_block);
       p.b_scale += index * ceil_div(n, scale_block) * ceil_div(k, scale_block);
     } else if constexpr (scale == Scale::group) {
-      p.b_scale += index * (k / group_size) * n;
-      if constexpr (has_zero_points) p.b_zero += index * (k / group_size) * n;
+      p.b_scale += index * groups() * n;
+      if constexpr (has_zero_points) p.b_zero += index * groups() * n;
     }
     return p;
   }
 
-  // Under Scale::block, the factors of the products in one block of k, for a row of A and a row of B.
+  // The factors in one block of k, for a row of A and a row of B.
   TB_DEVICE float a_block_scale(i64 row, i64 k_block) const {
     return a_scale[row * ceil_div(k, scale_block) + k_block];
   }

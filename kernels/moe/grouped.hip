@@ -3,21 +3,25 @@
 //
 // A slice of SLICE_K goes through registers, where quantized weights become Values, to one of two stages in
 // shared memory. PREFETCH slices are in flight. Slices past the end read no memory and hold zeros.
+// Quantized inputs meet the weights as both are stored, and a slice's sums are then scaled by factors that
+// follow the rows in the stage.
 //
 // Going up with a gate, gate rows and up rows alternate in the tile, so that sums 2i and 2i + 1 of a lane
 // make an output.
 #include "primitives/matrix.h"
 #include "primitives/shared_tile.h"
 #include "primitives/window.h"
+#include "quantize.h"
 #include "sort.h"
 #include "sum.h"
 
 using namespace tb;
 using namespace tb::moe;
 
-using Instruction = Mma<Value, 16>;
+using Operand = Select<has_mma<Input>, Input, Value>;
+using Instruction = Mma<Operand, 16>;
 constexpr int threads = WAVES_M * WAVES_N * wave_size;
-constexpr int chunk_k = chunk_bytes / sizeof(Value), row_chunks = SLICE_K / chunk_k;
+constexpr int chunk_k = chunk_bytes / sizeof(Operand), row_chunks = SLICE_K / chunk_k;
 constexpr int wave_m = TILE_M / WAVES_M, wave_n = TILE_N / WAVES_N;
 using Layout = SharedLayout<row_chunks, 128>;
 using Sums = Instruction::Sums[wave_m / 16][wave_n / 16];
@@ -26,13 +30,20 @@ using Sums = Instruction::Sums[wave_m / 16][wave_n / 16];
 constexpr int apart = Instruction::run == 1 ? 2 : 1;
 TB_DEVICE u32 output_of(u32 tile_row) { return tile_row / (2 * apart) * apart + tile_row % apart; }
 
-TB_DEVICE Chunk* stage_at(int stage) { return shared_stage<(TILE_M + TILE_N) * row_chunks, 2>(stage); }
+constexpr int tile_chunks = (TILE_M + TILE_N) * row_chunks,
+              factor_chunks = quantizes_inputs ? (TILE_M + TILE_N) / 4 : 0;
+TB_DEVICE Chunk* stage_at(int stage) { return shared_stage<tile_chunks + factor_chunks, 2>(stage); }
 
 // Elements 8 * part to 8 * part + 7 of 16 stored bytes.
 template <class Stored>
 TB_DEVICE Chunk expand(const Chunk& stored, const Scaling& scaling, int part) {
-  if constexpr (is_same<Stored, Value>) {
+  if constexpr (is_same<Stored, Operand>) {
     return stored;
+  } else if constexpr (quantizes_inputs) {
+    Chunk chunk;
+    TB_UNROLL for (int word = 0; word < 4; ++word)
+      chunk[word] = widened_pair<Value, Stored>(packed_element<2>(stored, 4 * part + word));
+    return chunk;
   } else {
     const auto element = [&](int index) {
       if constexpr (is_same<Stored, i4>) {
@@ -81,21 +92,25 @@ struct Loader {
     return round * rows_a_round + threadIdx.x % threads / row_pieces;
   }
 
-  TB_DEVICE void fetch(Fetched& fetched, const Experts& experts, u32 expert, u32 slice) const {
+  // Past an edge, scaling_of(row, k) is called with a zero for that axis.
+  template <class ScalingOf>
+  TB_DEVICE void fetch(Fetched& fetched, u32 width, u32 slice, ScalingOf scaling_of) const {
     const u32 piece = slice * row_pieces + threadIdx.x % row_pieces, k = piece * piece_k;
     const Window window(base);
     TB_UNROLL for (int round = 0; round < rounds; ++round) {
-      const bool valid = rows[round] != absent && k < static_cast<u32>(experts.k);
+      const bool valid = rows[round] != absent && k < width;
       fetched.stored[round] = window.load<Chunk>(rows[round] * row_bytes + piece * chunk_bytes, valid);
       if constexpr (is_quantized)
-        fetched.scaling[round] = experts.scaling<u32>(expert, valid ? rows[round] : 0, valid ? k : 0);
+        fetched.scaling[round] = scaling_of(rows[round] == absent ? 0 : rows[round], valid ? k : 0);
     }
   }
 
-  static TB_DEVICE void commit(const Fetched& fetched, Chunk* tile) {
+  static TB_DEVICE void commit(const Fetched& fetched, Chunk* tile, float* factors) {
     constexpr int parts = piece_k / chunk_k;
     TB_UNROLL for (int round = 0; round < rounds; ++round) {
       if (Rows % rows_a_round != 0 && tile_row(round) >= Rows) break;
+      if (quantizes_inputs && threadIdx.x % row_pieces == 0)
+        factors[tile_row(round)] = to_float(fetched.scaling[round].factor);
       TB_UNROLL for (int part = 0; part < parts; ++part) {
         tile[Layout::index(tile_row(round), threadIdx.x % row_pieces * parts + part)] =
             expand<Stored>(fetched.stored[round], fetched.scaling[round], part);
@@ -104,7 +119,7 @@ struct Loader {
   }
 };
 
-using InLoader = Loader<Value, TILE_M>;
+using InLoader = Loader<Input, TILE_M>;
 using WeightLoader = Loader<Weight, TILE_N>;
 
 TB_DEVICE void multiply(Sums& sums, const Chunk* stage, int first_m, int first_n) {
@@ -115,6 +130,22 @@ TB_DEVICE void multiply(Sums& sums, const Chunk* stage, int first_m, int first_n
     TB_UNROLL for (int i = 0; i < wave_m / 16; ++i) {
       TB_UNROLL for (int j = 0; j < wave_n / 16; ++j)
         Instruction::multiply(sums[i][j], in[i].chunks, weights[j].chunks);
+    }
+  }
+}
+
+TB_DEVICE void add_slice(Sums& sums, const Chunk* stage, int first_m, int first_n) {
+  if constexpr (!quantizes_inputs) return multiply(sums, stage, first_m, first_n);
+  Sums slice = {};
+  multiply(slice, stage, first_m, first_n);
+  const auto* factors = reinterpret_cast<const float*>(stage + tile_chunks);
+  TB_UNROLL for (int i = 0; i < wave_m / 16; ++i) {
+    TB_UNROLL for (int j = 0; j < wave_n / 16; ++j) {
+      TB_UNROLL for (int e = 0; e < Instruction::count; ++e) {
+        sums[i][j][e] += slice[i][j][e] * factors[first_m + 16 * i + Instruction::row(lane_index(), e)] *
+                         factors[TILE_M + first_n + 16 * j + Instruction::column(lane_index(), e)];
+      }
+      compute_now(sums[i][j]);
     }
   }
 }
@@ -169,8 +200,11 @@ TB_DEVICE void project(const Arguments& p) {
   InLoader::Fetched fetched_in[PREFETCH];
   WeightLoader::Fetched fetched_weights[PREFETCH];
   const auto fetch = [&](int place, u32 slice) {
-    weights.fetch(fetched_weights[place], experts, tile.expert, slice);
-    ins.fetch(fetched_in[place], experts, tile.expert, slice);
+    weights.fetch(fetched_weights[place], experts.k, slice,
+                  [&](u32 row, u32 k) { return experts.scaling<u32>(tile.expert, row, k); });
+    ins.fetch(fetched_in[place], experts.k, slice, [&](u32 row, u32 k) {
+      return Scaling{from_float<WeightScale>(way.in_scale(Up ? row : tile.first_row + row, k))};
+    });
   };
 
   const u32 first_m = wave_index() / WAVES_N * wave_m, first_n = wave_index() % WAVES_N * wave_n;
@@ -181,12 +215,13 @@ TB_DEVICE void project(const Arguments& p) {
   for (u32 slice = 0; slice < slices;) {
     TB_UNROLL for (int turn = 0; turn < (PREFETCH > 2 ? PREFETCH : 2); ++turn, ++slice) {
       Chunk* stage = stage_at(turn % 2);
-      InLoader::commit(fetched_in[turn % PREFETCH], stage);
-      WeightLoader::commit(fetched_weights[turn % PREFETCH], stage + TILE_M * row_chunks);
+      auto* factors = reinterpret_cast<float*>(stage + tile_chunks);
+      InLoader::commit(fetched_in[turn % PREFETCH], stage, factors);
+      WeightLoader::commit(fetched_weights[turn % PREFETCH], stage + TILE_M * row_chunks, factors + TILE_M);
       shared_barrier();
       fetch(turn % PREFETCH, slice + PREFETCH);
       scheduling_fence();
-      if (WAVES_M == 1 || first_m < tile.rows) multiply(sums, stage, first_m, first_n);
+      if (WAVES_M == 1 || first_m < tile.rows) add_slice(sums, stage, first_m, first_n);
       scheduling_fence();
     }
   }

@@ -12,6 +12,7 @@
 #include "hopper_stage.h"
 #include "primitives/hopper/ring.h"
 #include "primitives/hopper/tma.h"
+#include "quantize.h"
 #include "sort.h"
 #include "sum.h"
 
@@ -103,18 +104,23 @@ struct Projection {
   // barrier alone orders these copies before wgmma: a proxy fence would wait for the last product's stores.
   TB_DEVICE void gather(Ring& ring, u32 thread) const {
     constexpr int rows_a_round = gatherers / 8, rounds = ceil_div(TILE_M, rows_a_round);
+    constexpr int scale_rounds = ceil_div(TILE_M, gatherers);
     for_products([&](const Tile& tile, u32 column) {
-      u32 offsets[rounds];
-      TB_UNROLL for (int round = 0; round < rounds; ++round) {
-        const u32 row = tile.first_row + smaller(round * rows_a_round + thread / 8, tile.rows - 1);
-        offsets[round] = (Up ? __ldcg(p.token_of_row + row) : row) * ld_in;
-      }
+      const auto source_of = [&](u32 tile_row) -> u32 {
+        const u32 row = tile.first_row + smaller(tile_row, tile.rows - 1);
+        return Up ? __ldcg(p.token_of_row + row) : row;
+      };
+      u32 offsets[rounds], scaled_rows[scale_rounds];
+      TB_UNROLL for (int round = 0; round < rounds; ++round)
+        offsets[round] = source_of(round * rows_a_round + thread / 8) * ld_in;
+      TB_UNROLL for (int round = 0; quantizes_inputs && round < scale_rounds; ++round)
+        scaled_rows[round] = source_of(round * gatherers + thread);
 #pragma unroll 1
       for (u32 first = 0; first < k; first += step_k, ring.advance()) {
         const int stage = ring.wait_until_empty();
         TB_UNROLL for (int slab = 0; slab < SLABS; ++slab) {
-          const u32 at = first + slab * slab_k + thread % 8 * 8;
-          const Value* from = way.in + (at < k ? at : 0);
+          const u32 at = first + slab * slab_k + thread % 8 * (slab_k / 8);
+          const Input* from = way.in + (at < k ? at : 0);
           const SharedAddress to = Ring::memory(stage) + rows_offset + slab * TILE_M * 128;
           TB_UNROLL for (int round = 0; round < rounds; ++round) {
             const u32 row = round * rows_a_round + thread / 8;
@@ -128,6 +134,13 @@ struct Projection {
         if constexpr (is_quantized)
           copy_scales<is_gated, gatherers>(Ring::memory(stage), way.experts, tile.expert, column, first,
                                            thread);
+        TB_UNROLL for (int i = 0; quantizes_inputs && i < step_groups * scale_rounds; ++i) {
+          const u32 group = i / scale_rounds, row = i % scale_rounds * gatherers + thread;
+          if (row >= TILE_M) continue;
+          copy_async<4>(
+              Ring::memory(stage) + in_scales_offset + 4 * (group * TILE_M + row),
+              &way.in_scale(scaled_rows[i % scale_rounds], smaller(first + group * group_k, k - 1)));
+        }
         asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(ring.full().address)
                      : "memory");
       }
@@ -142,7 +155,23 @@ struct Projection {
     const auto rows = [&](int slab, int slice) {
       return right.at(stage * STAGE_BYTES + slab * TILE_M * 128, slice);
     };
-    if constexpr (is_quantized) {
+    if constexpr (quantizes_inputs) {
+      // The tensor cores keep about 14 bits of an fp8 sum, so they sum only one slab.
+      TB_UNROLL for (int i = 0; i < SLABS * row_blocks; ++i) {
+        const int slab = i / row_blocks, block = i % row_blocks;
+        const u32 offset = stage * STAGE_BYTES + (slab * TILE_N + block * hopper::wgmma_rows) * 128;
+        float partial[TILE_M / 2];
+        hopper::wgmma_begin();
+        TB_UNROLL for (int slice = 0; slice < 4; ++slice)
+          hopper::wgmma<Input>(partial, left.at(offset, slice), rows(slab, slice), slice > 0);
+        hopper::wgmma_commit();
+        hopper::wgmma_wait<0>();
+        hopper::pin(partial);
+        add_scaled<is_gated>(sums[block], partial, Ring::memory(stage),
+                             (first_block + block) * hopper::wgmma_rows + threadIdx.x / 32 % 4 * 16, slab);
+        hopper::pin(sums[block]);
+      }
+    } else if constexpr (is_quantized) {
       // Each slab is unpacked while the one before it is multiplied.
       TB_UNROLL for (int i = 0; i < SLABS * row_blocks; ++i) {
         const int slab = i / row_blocks, block = i % row_blocks;
@@ -175,6 +204,8 @@ struct Projection {
       // Leaving a step in flight keeps the tensor cores busy, but holds its stage a step longer.
       constexpr bool in_flight = TILE_M > 32 && !is_quantized;
       float sums[row_blocks][TILE_M / 2];
+      TB_UNROLL for (int i = 0; quantizes_inputs && i < row_blocks * TILE_M / 2; ++i)
+        sums[i / (TILE_M / 2)][i % (TILE_M / 2)] = 0;
       int previous = 0;
 #pragma unroll 1
       for (u32 at = 0; at < k; at += step_k, ring.advance()) {

@@ -1,29 +1,33 @@
 // What one step of k puts in shared memory on Hopper, and the way from quantized weights to wgmma's
 // registers.
 //
-//   | W_SLABS x [TILE_N][128 bytes] | SLABS x [TILE_M][64 Values] | [groups][TILE_N] scales | zero points |
+//   | W_SLABS x [TILE_N][128 bytes] | SLABS x [TILE_M][128 bytes] | [groups][TILE_N] scales | zero points |
 //
-// A group is a run of k with one scale. With a gate, gate rows and up rows alternate among the weights, and
-// among the scales the gate rows come first.
+// Quantized inputs have their scales, [groups][TILE_M], in the zero points' place. A group is a run of k with
+// one scale. With a gate, gate rows and up rows alternate among the weights, and among the scales the gate
+// rows come first.
 #pragma once
 
 #include "experts.h"
 #include "primitives/block.h"
 #include "primitives/hopper/wgmma.h"
+#include "primitives/vectors.h"
 
 namespace tb::moe {
 
 using hopper::SharedAddress;
 
 inline constexpr bool is_quantized = scale != Scale::none;
-inline constexpr int slab_k = 64, step_k = SLABS * slab_k, weight_slab_k = step_k / W_SLABS;
-inline constexpr int group_k = scale == Scale::group   ? GROUP_SIZE
+inline constexpr int slab_k = 128 / sizeof(Input), step_k = SLABS * slab_k, weight_slab_k = step_k / W_SLABS;
+inline constexpr int group_k = scale == Scale::group   ? smaller(group_size, step_k)
                                : scale == Scale::block ? scale_block
                                                        : step_k;
 inline constexpr int step_scales = is_quantized ? step_k / group_k * TILE_N : 0;
 inline constexpr int rows_offset = W_SLABS * TILE_N * 128;
 inline constexpr int scales_offset = rows_offset + SLABS * TILE_M * 128;
 inline constexpr int zeros_offset = scales_offset + step_scales * sizeof(WeightScale);
+inline constexpr int in_scales_offset = zeros_offset, step_groups = step_k / group_k;
+static_assert(in_scales_offset + quantizes_inputs * step_groups * TILE_M * 4 <= STAGE_BYTES);
 static_assert(zeros_offset + ZERO_POINTS * step_scales <= STAGE_BYTES && STAGE_BYTES % 1024 == 0);
 
 template <int Bytes>
@@ -53,18 +57,7 @@ TB_DEVICE u32 unpack_nibbles(u32 word, int pair, const Scaling& scaling) {
   constexpr bool is_bf16 = is_same<Value, bf16>;
   u32 values = word >> 4 * pair;
   const u32 factor = pack_pair<Value>(to_float(scaling.factor), to_float(scaling.factor));
-  if constexpr (MXFP4) {
-    // With its exponent at the foot of the wider one, e2m1 is 2^-126 or 2^-14 times its value, subnormals
-    // too.
-    if constexpr (is_bf16) {
-      values = (values & 0x000f000f) * (1 << 6 | 1 << 12) & 0x81c081c0;
-      asm("mul.bf16x2 %0, %0, %1; mul.bf16x2 %0, %0, %2;" : "+r"(values) : "r"(0x7e807e80), "r"(factor));
-    } else {
-      values = (values << 9 & 0x0e000e00) | (values << 12 & 0x80008000);
-      asm("mul.f16x2 %0, %0, %1; mul.f16x2 %0, %0, %2;" : "+r"(values) : "r"(0x74007400), "r"(factor));
-    }
-    return values;
-  }
+  if constexpr (MXFP4) return scaled_e2m1_pair<Value>(values, factor);
   asm("lop3.b32 %0, %0, 0x000f000f, %1, 0x6a;" : "+r"(values) : "r"(is_bf16 ? 0x43084308 : 0x64086408));
   const float zero = (is_bf16 ? 136 : 1032) + scaling.zero;
   const u32 offset = pack_pair<Value>(zero, zero);
@@ -74,6 +67,34 @@ TB_DEVICE u32 unpack_nibbles(u32 word, int pair, const Scaling& scaling) {
     asm("sub.f16x2 %0, %0, %1; mul.f16x2 %0, %0, %2;" : "+r"(values) : "r"(offset), "r"(factor));
   }
   return values;
+}
+
+// Where a row of the weights' tile has its scale for element `k` of the step, counted in scales.
+template <bool Gated>
+TB_DEVICE u32 place_of_scale(u32 row, int k) {
+  return k / group_k * TILE_N + (Gated ? row % 2 * (TILE_N / 2) + row / 2 : row);
+}
+
+// Scales the sums of one slab of 8-bit products, for a warp's 16 rows, and adds them to the others.
+template <bool Gated>
+TB_DEVICE void add_scaled(float (&sums)[TILE_M / 2], const float (&partial)[TILE_M / 2], SharedAddress stage,
+                          u32 warp_row, int slab) {
+  const u32 lane = lane_index();
+  float of_weights[2];
+  TB_UNROLL for (int half = 0; half < 2; ++half) {
+    // Both of a lane's rows lie in one block, since the sides are multiples of 16.
+    const u32 row = warp_row + (scale == Scale::channel ? 8 * half : 0) + lane / 4;
+    of_weights[half] =
+        hopper::shared_at<f32>(stage + scales_offset + 4 * place_of_scale<Gated>(row, slab * slab_k));
+  }
+  const SharedAddress in_scales =
+      stage + in_scales_offset + 4 * (slab * slab_k / group_k * TILE_M + lane % 4 * 2);
+  TB_UNROLL for (int eight = 0; eight < TILE_M / 8; ++eight) {
+    const float2 of_inputs = hopper::shared_at<float2>(in_scales + 32 * eight);
+    TB_UNROLL for (int i = 0; i < 4; ++i)
+      sums[4 * eight + i] +=
+          partial[4 * eight + i] * (of_weights[i / 2] * (i % 2 == 0 ? of_inputs.x : of_inputs.y));
+  }
 }
 
 // A warp's 16 rows of one slab, as the left operands of its four instructions.
@@ -89,8 +110,7 @@ TB_DEVICE void unpack(hopper::Four<u32> (&operands)[4], SharedAddress stage, u32
   TB_UNROLL for (int half = 0; half < 2; ++half) {
     const u32 row = warp_row + 8 * half + lane / 4;
     TB_UNROLL for (int eight = 0; eight < 8; ++eight) {  // along k
-      const u32 place =
-          (slab * slab_k + 8 * eight) / group_k * TILE_N + (Gated ? row % 2 * (TILE_N / 2) + row / 2 : row);
+      const u32 place = place_of_scale<Gated>(row, slab * slab_k + 8 * eight);
       const Scaling scaling{
           hopper::shared_at<WeightScale>(stage + scales_offset + place * sizeof(WeightScale)),
           ZERO_POINTS ? hopper::shared_at<i8>(stage + zeros_offset + place) : i8{0}};
@@ -100,8 +120,7 @@ TB_DEVICE void unpack(hopper::Four<u32> (&operands)[4], SharedAddress stage, u32
       } else {
         const u16 stored = hopper::shared_at<u16>(
             weights + hopper::swizzled<128>(row, first_byte + 8 * eight + lane % 4 * 2));
-        asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(word) : "h"(stored));
-        word = pack_pair<Value>(scaling(to_float(f16{u16(word)})), scaling(to_float(f16{u16(word >> 16)})));
+        word = scaled_pair<Value, e4m3fn>(stored, to_float(scaling.factor));
       }
     }
   }

@@ -1,4 +1,5 @@
 // One thread for each output of each step, and no sorting.
+#include "quantize.h"
 #include "route.h"
 #include "sum.h"
 
@@ -33,23 +34,26 @@ template <class T>
 TB_DEVICE float weight_at(const Run<T>& stored, int i, const Scaling& scaling) {
   if constexpr (is_same<T, i4>) {
     return to_float(from_float<Value>(scaling(value_of_nibble(i4_at(stored.at, int4_position(i))))));
-  } else if constexpr (is_fp8<T>) {
+  } else if constexpr (is_fp8<T> && !quantizes_inputs) {
     return to_float(from_float<Value>(scaling(to_float(stored.at[i]))));
   } else {
     return to_float(stored.at[i]);
   }
 }
 
-TB_DEVICE float dot(const Value* in, const Experts& experts, i64 expert, i64 row) {
+template <bool Up>
+TB_DEVICE float dot(const Way<Up>& way, i64 in_row, i64 expert, i64 row) {
+  const Experts& experts = way.experts;
+  const Input* in = way.in + in_row * way.ld_in;
   const Weight* weights = experts.row_of(expert, row);
   float sum = 0.0F;
   for (i64 k = 0; k < experts.k; k += run) {
-    const Run<Value> values = read_run(in + k, experts.k - k);
+    const Run<Input> values = read_run(in + k, experts.k - k);
     const Run<Weight> stored = read_run(weights + k / (is_same<Weight, i4> ? 2 : 1), experts.k - k);
     const Scaling scaling = experts.scaling(expert, row, k);
     float of_run = 0.0F;
     UNROLL_RUN for (int i = 0; i < run; ++i) of_run += to_float(values.at[i]) * weight_at(stored, i, scaling);
-    sum += of_run;
+    sum += quantizes_inputs ? scaling(of_run) * way.in_scale(in_row, k) : of_run;
   }
   return sum;
 }
@@ -62,7 +66,7 @@ TB_DEVICE void project(const Arguments& p) {
   const i64 token = pair / p.slots;
   float sums[2] = {};
   for (i64 row = column; row < way.experts.rows; row += way.n) {
-    const float sum = dot(way.in + (Up ? token : pair) * way.ld_in, way.experts, p.chosen[pair], row);
+    const float sum = dot(way, Up ? token : pair, p.chosen[pair], row);
     (row < way.n ? sums[0] : sums[1]) = sum;
   }
   const float weight = weight_of(p, token, pair % p.slots);

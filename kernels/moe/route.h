@@ -56,8 +56,17 @@ TB_DEVICE Rank best_below(Rank limit, Each each) {
 }
 
 // Fills chosen[tokens, slots], and weights[tokens, top_k + 1], of which the last is a factor of all the
-// others.
+// others. The operator moe_route, which ROUTES_ALONE, applies that factor and does not store it.
 struct Router : Arguments {
+#if ROUTES_ALONE
+  i32* chosen = ids;
+  f32* weights = routing_weights;
+  i64 slots = top_k;
+  static constexpr bool stores_factor = false;
+#else
+  static constexpr bool stores_factor = true;
+#endif
+
   // A lane may hold up to `Most` experts, and holds the fewest that will do.
   template <int Most>
   TB_DEVICE void route(i64 token) const {
@@ -136,7 +145,7 @@ struct Router : Arguments {
       total += weight;
       if (lane != 0) continue;
       chosen[token * slots + slot] = index_of(rank);
-      weights[token * (top_k + 1) + slot] = weight;
+      weights[token * (top_k + stores_factor) + slot] = weight;
     }
     if constexpr (!RENORMALIZE) {
       total = by_sigmoid ? 1.0F : 0.0F;
@@ -147,7 +156,10 @@ struct Router : Arguments {
 #endif
       }
     }
-    if (lane == 0) weights[token * (top_k + 1) + top_k] = routed_scale / (total + 1e-20F);
+    if (lane != 0) return;
+    const float factor = routed_scale / (total + 1e-20F);
+    if constexpr (stores_factor) weights[token * (top_k + 1) + top_k] = factor;
+    for (int slot = 0; !stores_factor && slot < top_k; ++slot) weights[token * top_k + slot] *= factor;
   }
 
   // A bit for each of the top_groups groups whose two best experts have the highest sums.

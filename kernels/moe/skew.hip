@@ -1,10 +1,14 @@
 // Makes the test data's routing uneven, as a model's is: some experts are liked by every token. Given ids are
-// neighbours from a random start, and every 29th is -1.
+// neighbours from a random start, and every 29th is -1. Where x is quantized, its scales are made to differ.
 #include "tunebook/arguments.h"
 
 using namespace tb;
 
 extern "C" __global__ void moe_skew(TB_PARAMETERS(moe_skew)) {
+  for (i64 column = threadIdx.x; is_fp8<A_DTYPE> && column < hidden; column += blockDim.x) {
+    DTYPE& value = x[blockIdx.x * ldx + column];
+    if (blockIdx.x % 3 == 1 || column / 128 % 3 == 1) value = from_float<DTYPE>(to_float(value) / 2);
+  }
 #if GIVEN
   const i64 choices = MAPPED ? all_experts : experts, apart = choices / experts;
   const u32 draw = blockIdx.x * 2654435769U >> 16;

@@ -44,6 +44,8 @@ class Quantized:
 def book(tmp_path_factory):
     sizes = {"m": K, "n": N, "k": K}
     shapes = [{**sizes, "dtype": "f16", "b_dtype": "i4", "zero_points": each} for each in (False, True)]
+    shapes += [shapes[-1] | {"group_size": 0}, {**sizes, "b_dtype": "mxfp4"}]
+    shapes += [{**sizes, "b_dtype": "e4m3fn", "scale": "channel"}]
     shapes += [
         {**sizes, "dtype": "e4m3fnuz", "scale": each, "out_dtype": "f32"}
         for each in ("tensor", "token_channel", "block")
@@ -104,6 +106,22 @@ def test_quark(book, dtype, method, scheme):
     )
     scales = pack.transpose(source.scales.squeeze(1))
     assert_holds(book, checkpoints.from_quark(weight, scales, zeros, dtype=dtype, pack_method=method), source)
+
+
+def test_mxfp4_and_fp8_weights_meet_16_bit_activations(book):
+    eye, nibbles = torch.eye(K).bfloat16(), torch.randint(16, (N, K))
+    exponents = torch.randint(120, 130, (N, K // 32))
+    magnitudes = torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6])
+    expected = torch.cat([magnitudes, -magnitudes])[nibbles] * 2.0 ** (exponents - 127).repeat_interleave(
+        32, 1
+    )
+    weight = checkpoints.from_mxfp4((nibbles[:, ::2] + 16 * nibbles[:, 1::2]).byte(), exponents.byte())
+    assert torch.equal(book.gemm(eye, weight).T.float(), expected)
+
+    values, scales = torch.randn(N, K).to(torch.float8_e4m3fn), 2.0 ** torch.randint(-4, 4, (N, 1))
+    assert torch.equal(
+        book.gemm(eye, checkpoints.from_fp8(values, scales)).T.float(), values.float() * scales
+    )
 
 
 @pytest.mark.parametrize(("scales", "input_scales"), [((), (1,)), ((N, 1), (K,)), ((1, 2), (K, 2))])

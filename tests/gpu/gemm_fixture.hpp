@@ -84,6 +84,13 @@ inline const auto hopper_cases = ::testing::Values(
     HopperConfig{"m=13 n=203 k=1168 dtype=i8", "hopper_split", "TILE_M=16 SPLITS=2"},
     HopperConfig{"m=13 n=208 k=1152 b_dtype=i4 zero_points=true", "hopper_split",
                  "TILE_M=16 TILE_N=64 SPLITS=2"},
-    HopperConfig{"m=13 n=208 k=1152 b_dtype=i4", "hopper_split", "TILE_M=16 TILE_N=128 SPLITS=2"});
+    HopperConfig{"m=13 n=208 k=1152 b_dtype=i4", "hopper_split", "TILE_M=16 TILE_N=128 SPLITS=2"},
+    HopperConfig{"m=13 n=203 k=1184 b_dtype=i4 group_size=32 zero_points=true", "hopper_any_n",
+                 "TILE_M=16 SPLITS=2"},
+    HopperConfig{"m=13 n=203 k=1184 b_dtype=i4 group_size=0", "hopper_split", "TILE_M=16 DEPTH=2 SPLITS=2"},
+    HopperConfig{"m=13 n=208 k=1184 b_dtype=mxfp4", "hopper_split", "TILE_M=16 SPLITS=2"},
+    HopperConfig{"m=13 n=203 k=1168 b_dtype=fp8 scale=channel", "hopper_split", "TILE_M=16 DEPTH=1 SPLITS=2"},
+    HopperConfig{"m=40 n=406 k=1168 b_dtype=fp8 scale=block activation=gated_silu", "hopper_split",
+                 "TILE_M=32 TILE_N=128 DEPTH=2 SPLITS=2"});
 
 }  // namespace tb::test

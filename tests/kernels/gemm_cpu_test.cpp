@@ -14,7 +14,7 @@ Rig& cpu_rig() {
 class GemmOnCpu : public testing::TestWithParam<int> {
  protected:
   [[nodiscard]] static std::string options() { return gemm_family()[GetParam()]; }
-  [[nodiscard]] static bool has_int4() { return options().find("i4") != std::string::npos; }
+  [[nodiscard]] static bool has_int4() { return has_4_bit_weights(options()); }
 };
 
 TEST_P(GemmOnCpu, EveryVariantMatchesFloat64OnARaggedShapeWithSkewedRows) {

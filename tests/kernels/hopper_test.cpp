@@ -25,7 +25,8 @@ using HopperCode = OnNvrtc;
 // The compiler only warns when it has to wait after every wgmma, which halves the speed.
 TEST_F(HopperCode, EveryMainLoopCompilesWithItsInstructionsInFlight) {
   for (const char* shape : {"m=4096", "m=256 dtype=fp8", "m=16 dtype=fp8 scale=block", "m=4096 dtype=i8",
-                            "m=16 b_dtype=i4", "m=512 activation=gated_silu trans_a=true trans_b=true"}) {
+                            "m=16 b_dtype=i4", "m=16 b_dtype=mxfp4", "m=64 b_dtype=fp8 scale=block",
+                            "m=512 activation=gated_silu trans_a=true trans_b=true"}) {
     const Problem problem = on_h100(std::string{"n=8192 k=8192 "} + shape);
     const Config config = most_promising(problem).value();
     EXPECT_THAT(describe(problem.definition(), config), HasSubstr("hopper")) << shape;

@@ -57,6 +57,11 @@ TEST_F(PortableOnNvrtc, EveryOptionOfAttentionDecodeAndMoeCompiles) {
   }
 }
 
+TEST_F(PortableOnNvrtc, PagedPrefillCompiles) {
+  expect_compiles(paged_prefill_table().cases[1], "sm_90a", "hopper");
+  expect_compiles(paged_prefill_table().cases[2], "sm_89", "flash");
+}
+
 TEST_F(PortableOnNvrtc, EveryMemberOfTheGemmFamilyCompiles) {
   for (int member = 0; const std::string& options : gemm_family()) {
     const Problem problem =

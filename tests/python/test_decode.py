@@ -17,6 +17,7 @@ def decode_path(device, tmp_path_factory):
     shapes = [
         {"op": "paged_attention", "kv_heads": 2, "head_dim": 64, **shape},
         {"op": "mla_decode", **shape},
+        {"op": "paged_prefill", "tokens": 40, "kv_heads": 2, "head_dim": 64, **shape},
     ]
     tunebook.tune(None, shapes, db=path, device=place, evals=1, quiet=True)
     return path
@@ -60,6 +61,25 @@ def test_paged_attention_reads_a_cache_whose_heads_come_before_its_slots(decode_
     check(out, q, k, v, table, lengths, 1 / 8, window)
     with pytest.raises(tunebook.ArgumentError, match="cannot share equally"):
         decode_book.paged_attention(q[1:], k, v, table, lengths)
+
+
+@pytest.mark.parametrize("window", [0, 20])
+def test_paged_prefill_serves_a_chunk_beside_decodes_from_keys_and_values_in_one_row(
+    decode_book, device, window
+):
+    both, table = paged(device, PAGE, 2, 128)
+    k, v = both.chunk(2, -1)
+    q = torch.randn(40, HEADS, 64).to(k)
+    lengths = torch.tensor([77, WIDTH * PAGE, 2], dtype=torch.int32, device=device)
+    starts = torch.tensor([0, 1, 34, 38], dtype=torch.int32, device=device)
+    out = decode_book.paged_prefill(q, k, v, table, lengths, starts, window=window)
+    for index in range(BATCH):
+        own, one = slice(*starts[index : index + 2].tolist()), slice(index, index + 1)
+        check(out[own], q[own], k, v, table[one], lengths[one], 1 / 8, window)
+    assert not out[38:].any()
+    for wrong, cause in [({"scale": -1}, "must be positive"), ({"q_starts": starts[1:]}, "q_starts")]:
+        with pytest.raises(tunebook.ArgumentError, match=cause):
+            decode_book.paged_prefill(q, k, v, table, lengths, **{"q_starts": starts} | wrong)
 
 
 def test_mla_decode_takes_its_values_from_the_start_of_its_keys(decode_book, device):

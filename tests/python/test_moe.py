@@ -5,6 +5,7 @@ import torch
 from conftest import spread
 
 import tunebook
+from tunebook import checkpoints
 
 TOKENS, HIDDEN, INNER, EXPERTS, TOP_K = 9, 64, 32, 8, 3
 SIZES = {"tokens": TOKENS, "hidden": HIDDEN, "inner": INNER, "experts": EXPERTS, "top_k": TOP_K}
@@ -18,7 +19,12 @@ def moe_book(device, tmp_path_factory):
     place = "cpu" if device == "cpu" else "hip:0" if torch.version.hip else "cuda:0"
     kinds = [{}, QUANTIZED, {"routing": "sigmoid", "shared_experts": 1, **GROUPS}]
     shapes = [{**SIZES, "logits_dtype": "f32", **each} for each in kinds]
-    tunebook.tune("moe", shapes, db=path, device=place, evals=1, quiet=True)
+    shapes += [{**SIZES, "routing": "given", "w_dtype": "fp8", "a_dtype": "fp8", "scale": "channel"}]
+    shapes = [{"op": "moe", **each} for each in shapes]
+    shapes += [
+        {"op": "moe_route", "tokens": TOKENS, "experts": EXPERTS, "top_k": TOP_K, "logits_dtype": "f32"}
+    ]
+    tunebook.tune(None, shapes, db=path, device=place, evals=1, quiet=True)
     return tunebook.Book(path)
 
 
@@ -81,6 +87,35 @@ def test_packed_weights_act_as_their_values(moe_book, device):
         weights.copy_((values - zero) * scale)
     found = moe_book.moe(x, logits, *packed, TOP_K, scales=scales, zeros=zeros, group_size=32)
     torch.testing.assert_close(found, moe_book.moe(x, logits, *dense, TOP_K))
+
+
+def test_the_router_alone_feeds_experts_that_multiply_in_fp8(moe_book, device):
+    x, logits, *dense = inputs(device)
+    ids, weights = moe_book.moe_route(logits, TOP_K, routed_scale=2)
+    best, their_ids = logits.topk(TOP_K)
+    assert torch.equal(ids.long(), their_ids)
+    torch.testing.assert_close(weights, 2 * best.softmax(-1))
+
+    fp8 = checkpoints.native_fp8(x.device)
+
+    def quantized(rows):
+        scales = rows.float().abs().amax(-1, keepdim=True) / torch.finfo(fp8).max
+        return (rows * (1 / scales)).to(fp8), scales
+
+    def rounded(rows):
+        values, scales = quantized(rows)
+        return values.double() * scales
+
+    gate, up = torch.einsum("th,tknh->tkn", rounded(x), rounded(dense[0])[ids]).chunk(2, -1)
+    gated = rounded((torch.nn.functional.silu(gate) * up).bfloat16())
+    expected = torch.einsum("tk,tkn,tkhn->th", weights.double(), gated, rounded(dense[1])[ids])
+    narrow = [checkpoints.from_fp8(*quantized(each)) for each in dense]
+    found = moe_book.moe(x, (ids, weights), *narrow, TOP_K, fp8_activations=True)
+    assert (
+        found - expected
+    ).norm() < expected.norm() / 100  # unquantized inputs are off by five times as much
+    with pytest.raises(tunebook.ArgumentError, match="needs fp8 weights"):
+        moe_book.moe(x, logits, *dense, TOP_K, fp8_activations=True)
 
 
 def test_a_nan_logit_of_either_sign_spoils_its_token_and_no_other(moe_book, device):

@@ -12,7 +12,8 @@ TEST(TypedDecodeCalls, ReachTheirOperatorsWithEveryArgumentInItsPlace) {
   write_file(
       "shapes.json",
       R"([{"op": "paged_attention", "batch": 1, "heads": 1, "kv_heads": 1, "context": 4, "head_dim": 64},
-                                {"op": "mla_decode", "batch": 1, "heads": 1, "context": 4}])");
+          {"op": "paged_prefill", "tokens": 1, "batch": 1, "heads": 1, "kv_heads": 1, "context": 4, "head_dim": 64},
+          {"op": "mla_decode", "batch": 1, "heads": 1, "context": 4}])");
   output_of({"tune", "--shapes", "shapes.json", "--device", "cpu"});
   const tunebook::Book book{"tunebook.db"};
 
@@ -42,6 +43,28 @@ TEST(TypedDecodeCalls, ReachTheirOperatorsWithEveryArgumentInItsPlace) {
                                                     .v_cache_strides = {.page = 600},
                                                     .table_stride = 3});
   EXPECT_THAT((std::array{out[0], out[63], out[64], out[100]}), ElementsAre(three, three, 0, one));
+
+  // The first sequence has two queries, and the second none.
+  const std::array<std::int32_t, 3> starts{0, 2, 2};
+  tunebook::PagedPrefill{book, {.head_dim = 64}}({.tokens = 2,
+                                                  .batch = 2,
+                                                  .heads = 1,
+                                                  .kv_heads = 1,
+                                                  .context = 2,
+                                                  .page_size = 1,
+                                                  .pages = 3,
+                                                  .q = zeros.data(),
+                                                  .k_cache = zeros.data(),
+                                                  .v_cache = cache.data(),
+                                                  .page_table = table.data(),
+                                                  .lengths = lengths.data(),
+                                                  .q_starts = starts.data(),
+                                                  .out = out.data(),
+                                                  .scale = 1,
+                                                  .out_strides = {.token = 100},
+                                                  .v_cache_strides = {.page = 600},
+                                                  .table_stride = 3});
+  EXPECT_THAT((std::array{out[0], out[63], out[64], out[100]}), ElementsAre(four, four, 0, three));
 
   tunebook::MlaDecode{book}({.batch = 2,
                              .heads = 1,

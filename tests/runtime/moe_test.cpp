@@ -43,5 +43,24 @@ TEST(TypedMoeCall, ReachesItsOperatorWithEveryArgumentInItsPlaceAndNeedsAWorkspa
   EXPECT_THAT(y, ElementsAre(0x4380, 0, 0, 0, 0x4440));  // 2 * 64 + 128, and 4 * (2 * 32 + 128)
 }
 
+TEST(TypedMoeCall, TheRouterAloneGivesIdsAndWeights) {
+  const InTemporaryFolder folder;
+  output_of({"tune", "--op", "moe_route", "--device", "cpu", "tokens=1", "experts=3", "top_k=2"});
+  constexpr std::uint16_t one = 0x3f80, four = 0x4080;
+  const std::array<std::uint16_t, 7> logits{one, 0, one, four, 0, four, four};
+  std::array<std::int32_t, 4> ids{};
+  std::array<float, 4> weights{};
+  tunebook::MoeRoute{tunebook::Book{"tunebook.db"}}({.tokens = 2,
+                                                     .experts = 3,
+                                                     .top_k = 2,
+                                                     .logits = logits.data(),
+                                                     .ids = ids.data(),
+                                                     .routing_weights = weights.data(),
+                                                     .routed_scale = 3,
+                                                     .ld_logits = 4});
+  EXPECT_THAT(ids, ElementsAre(0, 2, 1, 2));
+  EXPECT_THAT(weights, testing::Each(testing::FloatEq(1.5F)));
+}
+
 }  // namespace
 }  // namespace tb::test

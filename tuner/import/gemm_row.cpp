@@ -46,6 +46,7 @@ ShapeEntry gemm_entry(const GemmRow& row, ShapeEntry entry) {
     entry.settings = parse_settings(shape_key(gemm, problem.shape()));
     for (auto& setting : entry.settings) {
       if (setting.first == "dtype") setting.second = a_type;  // fp8 stays open
+      if (setting.first == "b_dtype") setting.second = type_word(row.b_type);
     }
   } catch (const Error& error) {
     entry.unsupported = error.what();

@@ -49,6 +49,17 @@ void ModelShapes::add_decode(const Model::Attention& attention) const {
   if (attention.is_capped) paged.settings.emplace_back("capped", 1);
   if (width % 8 != 0 || width > 256 || (paged.used && width != attention.head_dim))
     paged.lacking = no_such_operator(fmt::format("paged_attention with heads of {}", attention.head_dim));
+  add(paged);
+
+  // A server's step: chunks of prompts beside decodes, in a cache of the size that recordings are tuned at.
+  paged.op = "paged_prefill";
+  paged.used = false;
+  paged.for_each_token.first = "tokens";
+  paged.most_tokens = Shapes{}.most_tokens;
+  std::erase_if(paged.settings, [](const auto& setting) { return setting.first == "context"; });
+  paged.settings.insert(paged.settings.begin(), {{"batch", 16}, {"context", 16384}, {"pages", 4096}});
+  if (!paged.lacking.empty())
+    paged.lacking = no_such_operator(fmt::format("paged_prefill with heads of {}", attention.head_dim));
   add(std::move(paged));
 }
 

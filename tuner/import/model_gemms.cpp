@@ -1,5 +1,9 @@
 // A model's matrix products, and its experts.
+#include <algorithm>
+
+#include "spaces/support/text.hpp"
 #include "tuner/import/model_shapes.hpp"
+#include "tuner/import/operator_source.hpp"
 
 namespace tb {
 
@@ -51,6 +55,30 @@ void ModelShapes::add_gemms() const {
   }
 }
 
+void ModelShapes::add_routing() const {
+  if (asked_ != "moe_route") return;
+  const DefinitionPtr route = load_operator("moe_route").definition;
+  for (const Model::Experts& experts : model_.experts) {
+    Settings settings = experts.moe.settings;
+    const bool is_ours =
+        std::ranges::count(settings, Value::word("given"), &Settings::value_type::second) == 0;
+    if (std::ranges::count(settings, "routing", &Settings::value_type::first) == 0)
+      settings.emplace_back("logits_dtype", Value::word(model_.dtype));
+    std::erase_if(settings, [&](const auto& setting) {
+      return !find_named(route->dims, setting.first) && !find_named(route->options, setting.first);
+    });
+    for (const std::int64_t tokens : experts.top_k > 0 ? tokens_ : std::vector<std::int64_t>{}) {
+      ShapeEntry entry = labelled(asked_, experts.layers);
+      entry.op = asked_;
+      entry.settings = settings;
+      entry.settings.insert(entry.settings.begin(), {"tokens", tokens});
+      entry.unsupported =
+          is_ours ? objection_to(*route, entry.settings) : "moe_route has no router of this model's kind";
+      file_.shapes.add(std::move(entry));
+    }
+  }
+}
+
 void ModelShapes::add_moe() const {
   if (!asked_.empty() && (asked_ != "moe" || !is_known("inner"))) return;
   const auto add_layers = [&](const MoeRow& experts, std::int64_t calls) {
@@ -61,7 +89,12 @@ void ModelShapes::add_moe() const {
     }
   };
   for (const Model::Experts& experts : model_.experts) {
-    if (experts.top_k > 0) add_layers(experts.moe, experts.layers);
+    if (experts.top_k == 0) continue;
+    add_layers(experts.moe, experts.layers);
+    if (asked_.empty() || experts.moe.types.a_type != "fp8" || !is_known("a_dtype")) continue;
+    MoeRow narrow = experts.moe;  // as the checkpoint means it, which a caller may choose
+    narrow.settings.emplace_back("a_dtype", Value::word("fp8"));
+    add_layers(narrow, experts.layers);
   }
   if (asked_.empty() || !model_.experts.empty()) return;
   for (const Model::Mlp& mlp : model_.mlps) {  // a dense model's MLP stands for one expert

@@ -24,6 +24,7 @@ void ModelShapes::add_all() const {
   if (asked_.empty() || asked_ == "gemm" || is_product) add_gemms();
   for (const Model::Attention& attention : model_.attentions) add_prefill(attention);
   for (const Model::Attention& attention : model_.attentions) add_decode(attention);
+  add_routing();
   add_moe();
   add_norms();
   for (const Model::Attention& attention : model_.attentions) add_rope(attention);

@@ -25,6 +25,7 @@ class ModelShapes {
   [[nodiscard]] std::vector<Model::Mlp> mlps() const;  // with the shared experts that moe does not take
   [[nodiscard]] std::vector<Product> products() const;
   void add_gemms() const;
+  void add_routing() const;
   void add_moe() const;
 
   // model_attention.cpp

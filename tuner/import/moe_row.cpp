@@ -19,8 +19,7 @@ ShapeEntry moe_entry(const MoeRow& row, ShapeEntry entry) {
     entry.settings.emplace_back(name, value == Value::word("token_channel") ? Value::word("channel") : value);
   if (row.function != "silu") entry.settings.emplace_back("function", Value::word(row.function));
 
-  entry.unsupported =
-      row.unsupported.empty() && types.b_type != "mxfp4" ? types.unsupported : row.unsupported;
+  entry.unsupported = row.unsupported.empty() ? types.unsupported : row.unsupported;
   if (entry.unsupported.starts_with("gemm")) entry.unsupported.replace(0, 4, "moe");
   if (!entry.unsupported.empty()) return entry;
   static const DefinitionPtr moe = load_operator("moe").definition;

@@ -35,7 +35,8 @@ void use_blocks(GemmRow& row, const JsonPlace& sides) {
 void use_integer_weights(GemmRow& row, const std::string& bits, const std::string& group_size,
                          bool zero_points) {
   row.b_type = "i" + bits;
-  row.options = {{"group_size", parse_value(group_size)}, {"zero_points", zero_points ? 1 : 0}};
+  row.options = {{"group_size", parse_value(group_size == "-1" ? "0" : group_size)},
+                 {"zero_points", zero_points ? 1 : 0}};
 }
 
 // One of compressed-tensors' "config_groups".
@@ -52,6 +53,12 @@ void use_group(GemmRow& row, const JsonPlace& group) {
   } else if (!inputs && !is_float) {
     use_integer_weights(row, bits, word_at(weights, "group_size", "-1"),
                         word_at(weights, "symmetric") == "false");
+  } else if (!inputs && bits == "8") {
+    strategy == "block" ? use_blocks(row, weights->at("block_structure"))
+                        : use_eight_bits(row, "fp8", strategy);
+    row.b_type = std::exchange(row.a_type, std::exchange(row.out_type, ""));  // only the weights
+  } else if (!inputs && bits == "4" && word_at(weights, "group_size") == "32") {
+    row.b_type = "mxfp4";
   } else {
     row.b_type = (is_float ? "fp" : "i") + bits;
     row.unsupported = fmt::format("gemm has no {} weights with these activations", quote(row.b_type));
@@ -75,7 +82,7 @@ void use_method(GemmRow& row, const std::string& method, const JsonPlace& config
                         zero_points);
   } else {
     row.b_type = method;
-    row.unsupported = fmt::format("gemm has no {} weights", quote(method));
+    if (method != "mxfp4") row.unsupported = fmt::format("gemm has no {} weights", quote(method));
   }
 }
 

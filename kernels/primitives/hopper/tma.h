@@ -56,6 +56,16 @@ TB_DEVICE void load_box(SharedAddress to, const TensorMap& map, Corner at, Barri
   }
 }
 
+// The same for one page of a tensor whose fourth axis counts pages.
+TB_DEVICE void load_box_of_page(SharedAddress to, const TensorMap& map, Corner at, int page, Barrier done,
+                                CachePolicy policy) {
+  asm volatile(
+      "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
+      " [%0], [%1, {%2, %3, %4, %5}], [%6], %7;" ::"r"(to),
+      "l"(&map), "r"(at.x), "r"(at.y), "r"(at.z), "r"(page), "r"(done.address), "l"(policy.bits)
+      : "memory");
+}
+
 // Copies whole units of 16 bytes to block `rank` of the cluster. `to` and `done` are in that block.
 TB_DEVICE void send(int rank, SharedAddress to, SharedAddress from, u32 bytes, Barrier done) {
   asm volatile(

@@ -1,4 +1,5 @@
-// The typed call of `moe`. docs/moe.md has its meaning and layouts. It always needs a workspace.
+// The typed calls of `moe` and `moe_route`. docs/moe.md has their meaning and layouts. `moe` always needs a
+// workspace.
 //
 //     tunebook::Moe moe{book};
 //     const tunebook::MoeCall call{.tokens = m, .hidden = 4096, .inner = 1792, .experts = 8, .top_k = 2,
@@ -11,7 +12,7 @@
 namespace tunebook {
 namespace detail {
 
-inline constexpr char moe[] = "moe";
+inline constexpr char moe[] = "moe", moe_route[] = "moe_route";
 
 }  // namespace detail
 
@@ -19,13 +20,14 @@ inline constexpr char moe[] = "moe";
 struct MoeOptions {
   std::string dtype = "bf16", w_dtype{};
   std::string scale{};  // none, tensor, channel, block, group
-  std::optional<int> group_size{};  // 32, 64, 128
+  std::optional<int> group_size{};  // 32, 64, 128, 0
   bool zero_points = false;
   std::string function{};  // silu, gelu, gelu_tanh, relu2, clamped_swiglu
   std::string routing{};  // softmax, sigmoid, given
   bool renormalize = true;
   std::string logits_dtype{};
   bool mapped = false, biases = false, weights_on_input = false;
+  std::string a_dtype{};
 
   [[nodiscard]] std::string spell() const {
     return detail::setting("dtype", dtype) + detail::setting("w_dtype", w_dtype) +
@@ -33,7 +35,8 @@ struct MoeOptions {
            detail::flag("zero_points", zero_points, false) + detail::setting("function", function) +
            detail::setting("routing", routing) + detail::flag("renormalize", renormalize, true) +
            detail::setting("logits_dtype", logits_dtype) + detail::flag("mapped", mapped, false) +
-           detail::flag("biases", biases, false) + detail::flag("weights_on_input", weights_on_input, false);
+           detail::flag("biases", biases, false) + detail::flag("weights_on_input", weights_on_input, false) +
+           detail::setting("a_dtype", a_dtype);
   }
 };
 
@@ -68,6 +71,38 @@ struct MoeCall {
 };
 // clang-format on
 
+// clang-format off: scripts/generate writes MoeRouteOptions, MoeRouteCall
+struct MoeRouteOptions {
+  std::string routing{};  // softmax, sigmoid
+  bool renormalize = true;
+  std::string logits_dtype{};
+
+  [[nodiscard]] std::string spell() const {
+    return detail::setting("routing", routing) + detail::flag("renormalize", renormalize, true) +
+           detail::setting("logits_dtype", logits_dtype);
+  }
+};
+
+struct MoeRouteCall {
+  std::int64_t tokens = 0, experts = 0, top_k = 0, groups = 1, top_groups = 1;
+  const void* logits = nullptr;
+  std::int32_t* ids = nullptr;
+  float* routing_weights = nullptr;
+  float routed_scale = 1.0F;
+  const float* bias = nullptr;
+  std::int64_t ld_logits = TB_DENSE;
+
+  static constexpr const char* dims = "tokens experts top_k groups top_groups";
+  auto spread(const auto& use) const {
+    return use(
+        detail::Sizes{tokens, experts, top_k, groups, top_groups},
+        List<Arg>{logits, ids, routing_weights, routed_scale, bias},
+        detail::Sizes{ld_logits});
+  }
+};
+// clang-format on
+
 using Moe = Typed<detail::moe, MoeOptions, MoeCall>;
+using MoeRoute = Typed<detail::moe_route, MoeRouteOptions, MoeRouteCall>;
 
 }  // namespace tunebook

@@ -277,8 +277,8 @@ class Typed {
 // clang-format off: scripts/generate writes GemmOptions, GemmCall
 struct GemmOptions {
   std::string dtype = "bf16", a_dtype{}, b_dtype{}, out_dtype{};
-  std::string scale{};  // none, tensor, token_channel, block, group
-  std::optional<int> group_size{};  // 32, 64, 128
+  std::string scale{};  // none, tensor, token_channel, block, group, channel
+  std::optional<int> group_size{};  // 32, 64, 128, 0
   bool zero_points = false, bias = false;
   std::string activation{};  // none, relu, gelu, silu, gated_silu, gelu_tanh
   bool residual = false, trans_a = false, trans_b = false;

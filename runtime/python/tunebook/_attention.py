@@ -34,10 +34,7 @@ class AttentionCalls(Operators):
         adds a score whose value is zero, and `soft_cap` turns a score s into soft_cap * tanh(s / soft_cap).
         """
         shared = _shared(q, k, v, window, scale, sequences, q_starts, k_starts)
-        if soft_cap is not None and not 0 < soft_cap < 2**126:
-            raise ArgumentError(
-                f"attention: soft_cap is {soft_cap}, and must be positive and finite, or None"
-            )
+        check_soft_cap("attention", soft_cap)
         extras = given(sinks=sinks is not None, capped=soft_cap is not None)
         op = self.op(
             "attention", dtype=q.dtype, causal=causal, packed=q_starts is not None, lse=lse, **extras
@@ -64,6 +61,11 @@ class AttentionCalls(Operators):
         shared = _shared(q, k, v, window, scale, sequences, q_starts, k_starts)
         op = self.op("attention_backward", dtype=q.dtype, causal=causal, packed=q_starts is not None)
         return op(q, k, v, o, lse, d_o=d_o, **shared)
+
+
+def check_soft_cap(name: str, soft_cap: float | None) -> None:
+    if soft_cap is not None and not 0 < soft_cap < 2**126:
+        raise ArgumentError(f"{name}: soft_cap is {soft_cap}, and must be positive and finite, or None")
 
 
 def _shared(

@@ -56,18 +56,18 @@ class Book(DecodeCalls, AttentionCalls, MoeCalls, RowCalls):
         The types are the tensors' own. `b` may come from `tunebook.checkpoints`, and one of uint8 holds the
         4-bit weights of `pack_int4`. Gives the result, or None if `only_if_faster` declines.
         """
+        packed = "i4"
         if isinstance(b, QuantizedWeight):
-            if b.packed == "mxfp4":
-                raise ArgumentError("gemm: mxfp4 weights serve only `moe`")
-            scale = {"channel": "token_channel", "group": None}.get(b.scale, b.scale)
+            by_channel = "channel" if a_scale is None else "token_channel"
+            scale = {"channel": by_channel, "group": None}.get(b.scale, b.scale)
             b_scale = b.scales[0] if b.scale in ("tensor", "channel") else b.scales
-            b, b_zero, group_size = b.values, b.zeros, b.group_size
+            b, b_zero, group_size, packed = b.values, b.zeros, b.group_size, b.packed or packed
         try:
             if out is not None and out_dtype is None:
                 out_dtype = out.dtype
             key = (
-                a.dtype, b.dtype, out_dtype, scale, a_scale is None, group_size, b_zero is None,
-                bias is None, activation, residual is None, trans_a, trans_b, only_if_faster,
+                a.dtype, b.dtype, out_dtype, scale, a_scale is None, b_scale is None, group_size, packed,
+                b_zero is None, bias is None, activation, residual is None, trans_a, trans_b, only_if_faster,
             )  # fmt: skip
         except AttributeError as error:
             raise ArgumentError(f"gemm: a, b and out must be tensors: {error}") from None
@@ -77,9 +77,10 @@ class Book(DecodeCalls, AttentionCalls, MoeCalls, RowCalls):
                 "gemm",
                 only_if_faster=only_if_faster,
                 dtype=a.dtype,
-                b_dtype="i4" if _frameworks.type_name(b.dtype) == "u8" else None,
+                b_dtype=_narrower_type(a.dtype, b.dtype, packed),
                 out_dtype=out_dtype,
-                scale=scale or ("none" if a_scale is None and _is_8_bit(a.dtype) else None),
+                scale=scale
+                or ("none" if _is_8_bit(b.dtype) and a_scale is None and b_scale is None else None),
                 group_size=group_size if group_size != 128 else None,
                 zero_points=b_zero is not None or None,
                 bias=bias is not None or None,
@@ -99,6 +100,12 @@ class Book(DecodeCalls, AttentionCalls, MoeCalls, RowCalls):
 
 def _is_8_bit(dtype: object) -> bool:
     return _frameworks.type_name(dtype) in ("i8", "e4m3fn", "e4m3fnuz")
+
+
+def _narrower_type(a_dtype: object, b_dtype: object, packed: str) -> str | None:
+    """Give the weights' type if it is one that goes with 16-bit activations."""
+    name = _frameworks.type_name(b_dtype)
+    return packed if name == "u8" else name if name.startswith("e4m3") and not _is_8_bit(a_dtype) else None
 
 
 def _gemm_dims(a: tuple[int, ...], b: tuple[int, ...], trans_a: bool, trans_b: bool) -> dict[str, int]:

@@ -2,28 +2,34 @@
 
 from typing import Any
 
+from tunebook._attention import check_soft_cap
 from tunebook._errors import ArgumentError
 from tunebook._operators import Operators
 from tunebook._weights import given
 
 
-def _dims(name: str, q: Any, cache: Any, cache_rank: int, page_table: Any) -> dict[str, int]:
+def _shared_dims(name: str, q: Any, cache: Any, cache_rank: int, page_table: Any) -> dict[str, int]:
     if [len(getattr(each, "shape", ())) for each in (q, cache, page_table)] != [3, cache_rank, 2]:
         raise ArgumentError(
             f"{name}: q must be a tensor of 3 axes, a cache of {cache_rank} and page_table of 2"
         )
-    (tokens, heads, _), (batch, width), (pages, page_size) = q.shape, page_table.shape, cache.shape[:2]
-    query_tokens, rest = divmod(tokens, batch) if batch else (1, tokens)
-    if rest:
-        raise ArgumentError(f"{name}: q has {tokens} tokens, which {batch} sequences cannot share equally")
+    heads, (batch, width), (pages, page_size) = q.shape[1], page_table.shape, cache.shape[:2]
     return {
         "batch": batch,
         "heads": heads,
         "context": width * page_size,
-        "query_tokens": query_tokens,
         "page_size": page_size,
         "pages": pages,
     }
+
+
+def _dims(name: str, q: Any, cache: Any, cache_rank: int, page_table: Any) -> dict[str, int]:
+    dims = _shared_dims(name, q, cache, cache_rank, page_table)
+    tokens, batch = q.shape[0], dims["batch"]
+    query_tokens, rest = divmod(tokens, batch) if batch else (1, tokens)
+    if rest:
+        raise ArgumentError(f"{name}: q has {tokens} tokens, which {batch} sequences cannot share equally")
+    return dims | {"query_tokens": query_tokens}
 
 
 class DecodeCalls(Operators):
@@ -53,6 +59,7 @@ class DecodeCalls(Operators):
         result, the log-sum-exp [heads, tokens].
         """
         dims = _dims("paged_attention", q, k_cache, 4, page_table)
+        check_soft_cap("paged_attention", soft_cap)
         extras = given(sinks=sinks is not None, capped=soft_cap is not None, lse=return_lse)
         op = self.op(
             "paged_attention", dtype=q.dtype, cache_dtype=k_cache.dtype, head_dim=q.shape[2], **extras
@@ -73,6 +80,39 @@ class DecodeCalls(Operators):
             **given(sinks=sinks, soft_cap=soft_cap),
             **dims,
         )
+
+    def paged_prefill(
+        self,
+        q: Any,
+        k_cache: Any,
+        v_cache: Any,
+        page_table: Any,
+        lengths: Any,
+        q_starts: Any,
+        *,
+        scale: float | None = None,
+        window: int = 0,
+        k_scale: Any = None,
+        v_scale: Any = None,
+        out: Any = None,
+        sinks: Any = None,
+        soft_cap: float | None = None,
+        return_lse: bool = False,
+    ) -> Any:
+        """Do as `paged_attention`, for sequences whose numbers of new tokens differ.
+
+        `q_starts` holds, as int32, where each sequence's queries begin and where the last one's end.
+        """
+        dims = _shared_dims("paged_prefill", q, k_cache, 4, page_table)
+        check_soft_cap("paged_prefill", soft_cap)
+        extras = given(sinks=sinks is not None, capped=soft_cap is not None, lse=return_lse)
+        op = self.op("paged_prefill", dtype=q.dtype, cache_dtype=k_cache.dtype, head_dim=q.shape[2], **extras)
+        scale = q.shape[2] ** -0.5 if scale is None else scale
+        if not scale >= 2**-126:
+            raise ArgumentError(f"paged_prefill: scale is {scale}, and must be positive")
+        more = given(k_scale=k_scale, v_scale=v_scale, sinks=sinks, soft_cap=soft_cap)
+        dims |= {"tokens": q.shape[0], "kv_heads": k_cache.shape[2], "window": window}
+        return op(q, k_cache, v_cache, page_table, lengths, q_starts, out, scale, **more, **dims)
 
     def mla_decode(
         self,

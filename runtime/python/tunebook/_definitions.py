@@ -37,7 +37,7 @@ def ceil_div(a: Any, b: Any) -> Any:
 # fmt: off
 GEMM_PARAMETERS = ["Tensor a", "Tensor b", "Tensor? bias=None", "Tensor? residual=None",
     "Tensor? a_scale=None", "Tensor? b_scale=None", "Tensor? b_zero=None", "*", "str activation='none'",
-    "str? scale=None", "int group_size=128", "ScalarType? out_dtype=None", "bool trans_a=False",
+    "str? scale=None", "int? group_size=None", "ScalarType? out_dtype=None", "bool trans_a=False",
     "bool trans_b=False", "float alpha=1"]
 ATTENTION_PARAMETERS = ["Tensor q", "Tensor k", "Tensor v", "bool lse", "Tensor? q_starts",
     "Tensor? k_starts", "bool causal", "SymInt window", "float? scale", "SymInt sequences"]
@@ -47,7 +47,7 @@ ATTENTION_BACKWARD_PARAMETERS = ["Tensor d_o", "Tensor q", "Tensor k", "Tensor v
 
 
 def gemm(m: Any = 0, n: Any = 0, k: Any = 0, batch: Any = 1, *, dtype: Any = 'bf16', a_dtype: Any = None,
-        b_dtype: Any = None, out_dtype: Any = None, scale: Any = None, group_size: Any = 128,
+        b_dtype: Any = None, out_dtype: Any = None, scale: Any = None, group_size: Any = None,
         zero_points: Any = False, bias: Any = False, activation: Any = 'none', residual: Any = False,
         trans_a: Any = False, trans_b: Any = False, **_: Any) -> Outputs:
     if a_dtype is None:

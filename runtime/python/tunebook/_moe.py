@@ -1,4 +1,4 @@
-"""Book's typed call of `moe`; docs/moe.md has its meaning and layouts."""
+"""Book's typed calls of `moe` and `moe_route`; docs/moe.md has their meaning and layouts."""
 
 from typing import Any
 
@@ -16,7 +16,31 @@ def _shape(name: str, tensor: Any, *axes: str) -> list[int]:
 
 
 class MoeCalls(Operators):
-    """The part of `Book` that names `moe`."""
+    """The part of `Book` that names these operators."""
+
+    def moe_route(
+        self,
+        logits: Any,
+        top_k: int,
+        *,
+        bias: Any = None,
+        groups: int = 1,
+        top_groups: int = 1,
+        renormalize: bool = True,
+        routed_scale: float = 1.0,
+    ) -> Any:
+        """Route as `moe` does, and give the ids and the weights [tokens, top_k] that it can take."""
+        tokens, experts = _shape("logits", logits, "tokens", "experts")
+        routing = "softmax" if bias is None else "sigmoid"
+        op = self.op("moe_route", routing=routing, renormalize=renormalize, logits_dtype=logits.dtype)
+        dims = {
+            "tokens": tokens,
+            "experts": experts,
+            "top_k": top_k,
+            "groups": groups,
+            "top_groups": top_groups,
+        }
+        return op(logits, routed_scale=routed_scale, bias=bias, **dims)
 
     def moe(
         self,
@@ -42,13 +66,14 @@ class MoeCalls(Operators):
         swiglu_limit: float | None = None,
         swiglu_alpha: float | None = None,
         expert_map: Any = None,
+        fp8_activations: bool = False,
     ) -> Any:
         """Route x[tokens, hidden] by logits[tokens, experts], and sum its experts' gated MLPs.
 
         Experts past those that have logits are shared. With a `bias`, routing is by sigmoid, else by softmax.
         In the logits' place may stand another router's choices: a pair of ids and weights [tokens, top_k].
         Weights come from `tunebook.checkpoints`, or if of uint8 from `pack_int4`. `scales`, `zeros` and
-        `biases` are gate_up's, then down's.
+        `biases` are gate_up's, then down's. With `fp8_activations`, each projection's input is quantized too.
         """
         if not all(isinstance(each, tuple | list) and len(each) == 2 for each in (scales, zeros, biases)):
             raise ArgumentError("moe: scales and zeros must be pairs, as biases must: gate_up's, then down's")
@@ -71,8 +96,13 @@ class MoeCalls(Operators):
                 "group_size": group_size,
                 "zero_points": zeros[0] is not None,
             }
+        if fp8_activations and not _frameworks.type_name(formats["w_dtype"]).startswith("e4m3"):
+            raise ArgumentError("moe: fp8_activations needs fp8 weights")
         extras = given(
-            mapped=expert_map is not None, biases=biases[0] is not None, weights_on_input=weights_on_input
+            mapped=expert_map is not None,
+            biases=biases[0] is not None,
+            weights_on_input=weights_on_input,
+            a_dtype=fp8_activations and formats["w_dtype"],
         )
         op = self.op(
             "moe", dtype=x.dtype, renormalize=renormalize, function=function, **routing, **formats, **extras

@@ -188,8 +188,12 @@ def _int4(values: Tensor, scales: Tensor, zeros: Tensor | None) -> QuantizedWeig
     n = scales.shape[-1]  # words are padded
     packed = _pairs32((values[..., :n, :] ^ 8).view(torch.uint8))
 
+    repeats = k // groups // group_size
+    if groups == 1 and repeats > 1:
+        group_size, repeats = 0, 1
+
     def for_our_groups(tensor: Tensor) -> Tensor:
-        return tensor[..., :n].repeat_interleave(k // groups // group_size, -2).contiguous()
+        return tensor[..., :n].repeat_interleave(repeats, -2).contiguous()
 
     centred = None if zeros is None or bool((zeros[..., :n] == 8).all()) else for_our_groups(zeros - 8)
     return QuantizedWeight(packed, for_our_groups(scales), "group", centred, group_size, "i4")

@@ -24,6 +24,12 @@ TEST(EmulatedAttention, TheReferenceMatchesFloat64) {
   EXPECT_EQ(check_case(emulated("gfx942"), attention_table().of().back(), {"reference"}), "");
 }
 
+TEST(EmulatedAttention, FlashMatchesFloat64OverAPagedCache) {
+  constexpr std::array targets{"gfx942", "gfx1100", "gfx942", "gfx1201"};
+  for (std::size_t index = 0; const Case& each : paged_prefill_table().of())
+    EXPECT_EQ(check_case(emulated(targets[index++ % targets.size()]), each, {"flash"}), "");
+}
+
 TEST(EmulatedDecode, TheTunedVariantMatchesFloat64) {
   constexpr std::array targets{"gfx942", "gfx1100", "gfx942",  "gfx1201",
                                "gfx950", "gfx90a",  "gfx1100", "gfx942"};
@@ -40,6 +46,11 @@ TEST(EmulatedMoe, GroupedMatchesFloat64) {
   constexpr std::array targets{"gfx1100", "gfx942", "gfx1201", "gfx942", "gfx950"};
   for (std::size_t index = 0; const Case& each : moe_table().of())
     EXPECT_EQ(check_case(emulated(targets[index++ % targets.size()]), each, {"grouped"}), "");
+}
+
+TEST(EmulatedMoe, AWaveRoutesAsFloat64Does) {
+  EXPECT_EQ(check_case(emulated("gfx942"), routing_table().cases[0], {"wave"}), "");
+  EXPECT_EQ(check_case(emulated("gfx1100"), routing_table().cases[1], {"wave"}), "");
 }
 
 // A chip of each wave size and kind of 8-bit float.

@@ -11,13 +11,16 @@ namespace {
 class EmulatedGemm : public testing::TestWithParam<std::string_view> {
  protected:
   // `tiled` on MI300X gets the whole family. Otherwise a chip gets every `stride`th member, from its own
-  // start.
+  // start. Each further kind of weights goes to one chip.
   static void expect_family(std::string_view variant, int stride) {
     const auto chip = std::ranges::find(emulated_targets, GetParam()) - emulated_targets.begin();
     for (int member = 0; member < std::ssize(gemm_family()); ++member) {
-      const bool chosen = (GetParam() == "gfx942" && variant == "tiled") || sample_factor() > 1 ||
-                          (member + chip) % stride == 0;
-      if (!chosen || !serves(rig().device().info(), variant == "ragged" ? "tiled" : variant, member))
+      const bool chosen =
+          member >= first_kind_of_weights
+              ? (member + chip + std::ssize(variant)) % std::ssize(emulated_targets) == 0
+              : (GetParam() == "gfx942" && variant == "tiled") || (member + chip) % stride == 0;
+      if ((!chosen && sample_factor() == 1) ||
+          !serves(rig().device().info(), variant == "ragged" ? "tiled" : variant, member))
         continue;
       ASSERT_EQ(variant == "ragged" ? check_ragged_family_member(rig(), member)
                                     : check_family_member(rig(), variant, member),

@@ -12,8 +12,9 @@
 namespace tb::test {
 namespace {
 
-std::array<const Table*, 4> all_tables() {
-  return {&attention_table(), &decode_table(), &moe_table(), &row_table()};
+std::array<const Table*, 6> all_tables() {
+  return {&attention_table(), &decode_table(),  &paged_prefill_table(),
+          &moe_table(),       &routing_table(), &row_table()};
 }
 
 const Table& table_of(const std::string& op) {

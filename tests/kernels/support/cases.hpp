@@ -57,7 +57,9 @@ struct Table {
 
 const Table& attention_table();
 const Table& decode_table();
+const Table& paged_prefill_table();
 const Table& moe_table();
+const Table& routing_table();
 const Table& row_table();
 
 // Of all those tables. gemm's shapes depend on the variant, so its table is in gemm_cases.hpp.

@@ -1,4 +1,5 @@
-// The cases of paged_attention and mla_decode.
+// The cases of paged_attention, paged_prefill and mla_decode.
+#include <algorithm>
 #include <cmath>
 #include <numeric>
 
@@ -21,7 +22,13 @@ void attend_in_float64(const Problem& problem, HostTensors& tensors) {
   const std::vector<Int>& cache_extents = tensors.at(of("k", "_cache")).operand.extents;
   const Int heads = q.operand.extents[1], page_size = cache_extents[1],
             group = latent ? heads : heads / cache_extents[2];
-  const Int new_tokens = q.operand.extents[0] / table.operand.extents[0];
+  const Int tokens = q.operand.extents[0], batch = table.operand.extents[0];
+  std::vector<double> ends;  // of each sequence's queries
+  for (Int count = 1; count <= batch; ++count) {
+    const Int even = count * (tokens / batch);
+    ends.push_back(tensors.contains("q_starts") ? tensors.at("q_starts").at({count})
+                                                : static_cast<double>(even));
+  }
   const auto row_of = [&](const std::string& side, Int sequence, Int key, Int head) {
     HostTensor& cache = tensors.at(of(side, "_cache"));
     const auto page = static_cast<Int>(table.at({sequence, key / page_size}));
@@ -32,10 +39,12 @@ void attend_in_float64(const Problem& problem, HostTensors& tensors) {
     return tensors.contains(of(side, "_scale")) ? tensors.at(of(side, "_scale")).values[0] : 1;
   };
 
-  for (Int query = 0; query < q.operand.extents[0] * heads; ++query) {
-    const Int token = query / heads, head = query % heads, sequence = token / new_tokens;
+  for (Int query = 0; query < tokens * heads; ++query) {
+    const Int token = query / heads, head = query % heads;
+    const Int sequence = std::ranges::upper_bound(ends, static_cast<double>(token)) - ends.begin();
     const Int position =
-        static_cast<Int>(tensors.at("lengths").at({sequence})) - new_tokens + token % new_tokens;
+        sequence == batch ? -1
+                          : static_cast<Int>(tensors.at("lengths").at({sequence}) - ends[sequence]) + token;
     const double* asked = &q.at({token, head, 0});
     const Int oldest = window > 0 ? std::max<Int>(0, position + 1 - window) : 0;
     std::vector<double> weights;
@@ -105,6 +114,27 @@ const Table& decode_table() {
       model("gfx1201", "paged_attention", "batch=32 heads=64 kv_heads=8 context=4096 cache_dtype=fp8"),
       model("gfx942", "mla_decode", "batch=64 heads=16 context=4096"),
       model("gfx1100", "mla_decode", "batch=64 heads=16 context=4096"),
+  };
+  static const Table table{cases, attend_in_float64};
+  return table;
+}
+
+// From five sequences on, the test data has two chunks, a decode, speculative tokens and an empty one.
+const Table& paged_prefill_table() {
+  static const std::vector<Case> cases{
+      {"paged_prefill", "tokens=100 batch=6 heads=6 kv_heads=2 context=144 head_dim=64"},
+      {"paged_prefill",
+       "tokens=70 batch=3 heads=5 kv_heads=1 context=200 page_size=8 window=50 head_dim=72 sinks=true "
+       "capped=true lse=true dtype=f16",
+       Rows::padded},
+      {"paged_prefill",
+       "tokens=9 batch=9 heads=40 kv_heads=1 context=35 page_size=1 head_dim=24 cache_dtype=fp8 lse=true"},
+      {"paged_prefill", "tokens=40 batch=2 heads=2 kv_heads=2 context=21 page_size=7 pages=4 head_dim=8",
+       Rows::skewed},
+      large("paged_prefill", "tokens=600 batch=9 heads=8 kv_heads=2 context=1200"),
+      large("paged_prefill",
+            "tokens=300 batch=2 heads=2 kv_heads=2 context=700 page_size=64 window=300 head_dim=256"),
+      model("gfx942", "paged_prefill", "tokens=2048 batch=16 heads=32 kv_heads=8 context=16384"),
   };
   static const Table table{cases, attend_in_float64};
   return table;

@@ -54,6 +54,8 @@ class Float64Gemm {
     return option_of(problem_.definition(), problem_.shape(), name);
   }
 
+  [[nodiscard]] DataType a_type() const { return option("a_dtype").data_type().value(); }
+
   [[nodiscard]] std::vector<double> stored_row(const std::string& name, std::int64_t entry,
                                                std::int64_t row) const {
     HostTensor& tensor = tensors_.at(name);
@@ -81,6 +83,8 @@ class Float64Gemm {
     HostTensor& factors = tensors_.at("b_scale");
     for (std::int64_t k = 0; k < std::ssize(values); ++k) {
       values[k] *= scale == "block" ? factors.at({entry, row / 128, k / 128}) : factors.at({entry, 0, row});
+      if (scale == "block" && bits_of(a_type()) == 16)
+        values[k] = decode(a_type(), encode(a_type(), static_cast<float>(values[k])));
     }
     return values;
   }
@@ -89,15 +93,16 @@ class Float64Gemm {
   [[nodiscard]] std::vector<double> dequantized(const std::vector<double>& nibbles, std::int64_t entry,
                                                 std::int64_t row) const {
     constexpr std::array first_word{0, 8, 16, 24, 1, 9, 17, 25};
-    const DataType type = option("a_dtype").data_type().value();
-    const std::int64_t group_size = option("group_size").integer();
+    const std::int64_t group_size = option("group_size") == 0 ? dim("k") : option("group_size").integer();
     std::vector<double> weights(nibbles.size());
     for (std::int64_t nibble = 0; nibble < std::ssize(nibbles); ++nibble) {
       const std::int64_t k = nibble / 32 * 32 + 2 * (nibble % 32 / 8) + first_word[nibble % 8];
       const double zero =
           tensors_.contains("b_zero") ? tensors_.at("b_zero").at({entry, k / group_size, row}) : 0;
-      const double exact = (nibbles[nibble] - zero) * tensors_.at("b_scale").at({entry, k / group_size, row});
-      weights[k] = decode(type, encode(type, exact));
+      const double value =
+          option("b_dtype").text() == "mxfp4" ? e2m1_of_nibble(nibbles[nibble]) : nibbles[nibble];
+      const double exact = (value - zero) * tensors_.at("b_scale").at({entry, k / group_size, row});
+      weights[k] = decode(a_type(), encode(a_type(), exact));
     }
     return weights;
   }
@@ -107,6 +112,10 @@ class Float64Gemm {
 };
 
 }  // namespace
+
+bool has_4_bit_weights(std::string_view settings) {
+  return settings.find("=i4") != std::string_view::npos || settings.find("=mxfp4") != std::string_view::npos;
+}
 
 const OperatorSource& gemm() {
   static const OperatorSource op = load_operator("gemm");
@@ -127,6 +136,10 @@ const std::vector<std::string>& gemm_family(Size size) {
       "dtype=bf16 trans_b=true activation=gated_silu residual=true",
       "dtype=fp8 scale=token_channel trans_a=true trans_b=true",
       "dtype=f32 trans_a=true activation=gelu_tanh",
+      "dtype=bf16 b_dtype=mxfp4 bias=true",
+      "dtype=bf16 b_dtype=fp8 scale=block activation=gated_silu batch=2",
+      "dtype=f16 b_dtype=fp8 scale=channel batch=2",
+      "dtype=bf16 b_dtype=i4 group_size=0 zero_points=true batch=2",
   };
   static const std::vector<std::string> more{
       "out_dtype=f32 residual=true activation=relu",
@@ -141,6 +154,9 @@ const std::vector<std::string>& gemm_family(Size size) {
       "b_dtype=i4 zero_points=true",
       "dtype=f16 b_dtype=i4 group_size=32 zero_points=true",
       "activation=gated_silu bias=true",
+      "dtype=f16 b_dtype=mxfp4 activation=gated_silu",
+      "b_dtype=fp8",
+      "b_dtype=i4 group_size=0",
   };
   return size == Size::small ? family : more;
 }

@@ -15,6 +15,11 @@ const OperatorSource& gemm();
 // GPU.
 const std::vector<std::string>& gemm_family(Size size = Size::small);
 
+// The small members from this one on each show one more kind of weights beside 16-bit activations.
+inline constexpr int first_kind_of_weights = 12;
+
+bool has_4_bit_weights(std::string_view settings);
+
 Problem gemm_problem(const DeviceInfo& device, const std::string& settings, Rows rows = Rows::dense);
 
 // One problem on the device, with the float64 result to check configs against.

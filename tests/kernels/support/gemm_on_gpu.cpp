@@ -19,7 +19,8 @@ int seed_of(const Rig& rig, int member) {
 std::string check_family_member(Rig& rig, std::string_view variant, int member, int configs) {
   std::string dims = variant == "skinny" ? " m=19 n=96" : variant == "plain" ? " m=5 n=32" : " m=144 n=288";
   if (variant == "dot") dims = " m=3 n=38";
-  const int k = (has(member, "i4") ? 640 : 592) + (variant == "dot" || variant == "skinny" ? 4096 : 0);
+  const int k = (has_4_bit_weights(gemm_family()[member]) ? 640 : 592) +
+                (variant == "dot" || variant == "skinny" ? 4096 : 0);
   dims += " k=" + std::to_string(k);
   GemmCase each{rig, gemm_family()[member] + dims, Rows::padded};
   return each.fault_of_sample(variant, configs, seed_of(rig, member));
@@ -27,7 +28,7 @@ std::string check_family_member(Rig& rig, std::string_view variant, int member, 
 
 std::string check_ragged_family_member(Rig& rig, int member) {
   std::string dims = has(member, "block") ? " m=67 n=160" : " m=67 n=150";
-  dims += has(member, "i4") ? " k=640" : " k=531";
+  dims += has_4_bit_weights(gemm_family()[member]) ? " k=640" : " k=531";
   GemmCase each{rig, gemm_family()[member] + dims, Rows::skewed};
   return each.fault_of_sample("tiled", 1, seed_of(rig, member));
 }

@@ -22,8 +22,9 @@ class MoeInFloat64 {
     };
     std::vector<Numbers> weights;
     for (std::int64_t token = 0; token < dim("tokens"); ++token) {
+      std::vector<std::size_t> chosen;
       weights.push_back(is("routing", "given") ? given(token, routed_scale)
-                                               : route(row_of("logits", token), routed_scale));
+                                               : route(row_of("logits", token), routed_scale, chosen));
       std::ranges::fill(row_of("y", token), 0);
     }
     const bool on_input = is("weights_on_input", "true");
@@ -40,16 +41,49 @@ class MoeInFloat64 {
         if (weight == 0) continue;
         if (down.empty())
           std::tie(gate_up, down) = std::pair{matrix("gate_up", expert), matrix("down", expert)};
-        Numbers input;
-        for (const double x : row_of("x", token)) input.push_back(on_input ? weight * x : x);
+        const auto x = row_of("x", token);
+        Numbers input = as_multiplied({x.begin(), x.end()});
+        for (double& each : input) each *= on_input ? weight : 1;
         const auto y = row_of("y", token);
-        const Numbers parts = project(down, activate(project(gate_up, input, "gate_up_bias")), "down_bias");
+        const Numbers parts =
+            project(down, as_multiplied(activate(project(gate_up, input, "gate_up_bias"))), "down_bias");
         for (std::size_t i = 0; const double part : parts) y[i++] += on_input ? part : weight * part;
       }
     }
   }
 
+  void compute_routing(double routed_scale) {
+    for (std::int64_t token = 0; token < dim("tokens"); ++token) {
+      const std::span logits{&tensors_.at("logits").at({token, 0}), static_cast<std::size_t>(dim("experts"))};
+      std::vector<std::size_t> chosen;
+      const Numbers weights = route(logits, routed_scale, chosen);
+      for (std::int64_t slot = 0; const std::size_t expert : chosen) {
+        tensors_.at("ids").at({token, slot}) = static_cast<double>(expert);
+        tensors_.at("routing_weights").at({token, slot++}) = weights[expert];
+      }
+    }
+  }
+
  private:
+  // An 8-bit input is rounded to `dtype` and then quantized, in floats since exact ties are common.
+  [[nodiscard]] Numbers as_multiplied(Numbers row) const {
+    const auto type_of = [&](const char* option) {
+      return option_of(problem_.definition(), problem_.shape(), option).data_type().value();
+    };
+    const DataType wide = type_of("dtype"), narrow = type_of("a_dtype");
+    if (narrow == wide) return row;
+    for (double& x : row) x = decode(wide, encode(wide, x));
+    const std::size_t length = is("scale", "block") ? 128 : row.size();
+    for (std::size_t first = 0; first < row.size(); first += length) {
+      const auto span = std::span{row}.subspan(first, std::min(length, row.size() - first));
+      const double largest = std::abs(std::ranges::max(span, {}, [](double x) { return std::abs(x); }));
+      const float scale =
+          std::max(static_cast<float>(largest / (narrow == DataType::e4m3fn ? 448 : 240)), 0x1p-80F);
+      for (double& x : span) x = decode(narrow, encode(narrow, static_cast<float>(x) * (1 / scale))) * scale;
+    }
+    return row;
+  }
+
   [[nodiscard]] std::int64_t dim(const char* name) const {
     return dim_of(problem_.definition(), problem_.shape(), name);
   }
@@ -107,8 +141,8 @@ class MoeInFloat64 {
     return order;
   }
 
-  // Each expert's weight, which is zero unless it is chosen.
-  Numbers route(std::span<const double> logits, double routed_scale) {
+  // Each expert's weight, which is zero unless it is among the `chosen`.
+  Numbers route(std::span<const double> logits, double routed_scale, std::vector<std::size_t>& chosen) {
     const bool by_sigmoid = is("routing", "sigmoid");
     Numbers scores;
     for (const double logit : logits)
@@ -128,8 +162,9 @@ class MoeInFloat64 {
         std::fill_n(&merits[dropped * size], size, -HUGE_VAL);
     }
     Numbers weights(scores.size());
-    const auto order = ranking(merits);
-    for (const std::size_t expert : std::span{order}.first(dim("top_k"))) weights[expert] = scores[expert];
+    chosen = ranking(merits);
+    chosen.resize(dim("top_k"));
+    for (const std::size_t expert : chosen) weights[expert] = scores[expert];
     const auto total = [](const Numbers& each) { return std::accumulate(each.begin(), each.end(), 0.0); };
     const double divisor = is("renormalize", "true") ? total(weights) : by_sigmoid ? 1 : total(scores);
     for (double& weight : weights) weight *= routed_scale / divisor;
@@ -157,10 +192,7 @@ class MoeInFloat64 {
       const std::int64_t column = nibble / 32 * 32 + nibble % 32 / 8 * 2 + first_word[nibble % 8];
       const std::int64_t group = column * scales.operand.extents[1] / width;
       const double zero = zeros == tensors_.end() ? 0 : zeros->second.at({expert, group, row});
-      // By the nibble's value as a signed integer, from -8.
-      constexpr std::array e2m1{-0.0, -0.5, -1.0, -1.5, -2.0, -3.0, -4.0, -6.0,
-                                0.0,  0.5,  1.0,  1.5,  2.0,  3.0,  4.0,  6.0};
-      const double value = is_mxfp4 ? e2m1.at(static_cast<std::size_t>(first[index] + 8)) : first[index];
+      const double value = is_mxfp4 ? e2m1_of_nibble(first[index]) : first[index];
       values[row * width + column] = (value - zero) * scales.at({expert, group, row});
     }
     return values;
@@ -180,7 +212,8 @@ class MoeInFloat64 {
 }  // namespace
 
 void moe_in_float64(const Problem& problem, HostTensors& tensors, double routed_scale) {
-  MoeInFloat64{problem, tensors}.compute(routed_scale);
+  MoeInFloat64 moe{problem, tensors};
+  problem.definition().name == "moe" ? moe.compute(routed_scale) : moe.compute_routing(routed_scale);
 }
 
 }  // namespace tb::test

@@ -1,5 +1,6 @@
 #include "tests/kernels/support/rig.hpp"
 
+#include <array>
 #include <cmath>
 #include <cstdlib>
 #include <cstring>
@@ -114,6 +115,12 @@ double tuned_scalar(const Problem& problem, std::string_view name) {
       std::ranges::find(operands, name, [](const Operand& each) { return each.argument->name; });
   return decode(operands.at(scalar - operands.begin()).type,
                 problem.test_data()[scalar - operands.begin()].scalar_bits);
+}
+
+double e2m1_of_nibble(double integer) {
+  constexpr std::array from_minus_8{-0.0, -0.5, -1.0, -1.5, -2.0, -3.0, -4.0, -6.0,
+                                    0.0,  0.5,  1.0,  1.5,  2.0,  3.0,  4.0,  6.0};
+  return from_minus_8.at(static_cast<std::size_t>(integer + 8));
 }
 
 int sample_factor() {

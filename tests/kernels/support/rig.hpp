@@ -44,6 +44,9 @@ Plan cuda_kernel(Device& device, std::string_view source, const std::string& nam
 // The value that a scalar argument has in tests.
 double tuned_scalar(const Problem& problem, std::string_view name);
 
+// The e2m1 float whose bits are those of a signed 4-bit integer.
+double e2m1_of_nibble(double integer);
+
 // TUNEBOOK_SAMPLES, by default 1: multiplies the number of configs that tests draw.
 int sample_factor();
 

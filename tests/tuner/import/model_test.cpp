@@ -208,6 +208,34 @@ TEST(ModelConfig, EachModuleOfEachLayerHasItsOwnQuantization) {
   EXPECT_EQ(rows_without("mlp.gate"), rows_without("lm_head"));
 }
 
+TEST(ModelConfig, WeightsMayBeQuantizedAlone) {
+  const auto qkv_with = [](std::string_view weights) {
+    const std::string keys = fmt::format(R"("quantization_config": {{"quant_method": "compressed-tensors",
+      "config_groups": {{"g": {{"targets": ["Linear"], "weights": {{{}}}}}}}}})",
+                                         weights);
+    return spelled(small_list("llama", keys, "gemm")).front();
+  };
+  const std::string start = "qkv: m=1 n=512 k=256 dtype=bf16 b_dtype=";
+  EXPECT_EQ(qkv_with(R"("num_bits": 4, "type": "int", "strategy": "channel")"), start + "i4 group_size=0 x4");
+  EXPECT_EQ(qkv_with(R"("num_bits": 4, "type": "float", "group_size": 32)"), start + "mxfp4 x4");
+  EXPECT_EQ(qkv_with(R"("num_bits": 8, "type": "float", "strategy": "channel")"),
+            start + "fp8 scale=channel x4");
+  EXPECT_THAT(qkv_with(R"("num_bits": 4, "type": "float", "group_size": 16)"), testing::StartsWith("!"));
+}
+
+TEST(ModelConfig, AServersOtherCallsAreListedOnRequest) {
+  const char* keys =
+      R"("num_experts": 8, "num_experts_per_tok": 2, "moe_intermediate_size": 128, "head_dim": 64,
+    "norm_topk_prob": true, "quantization_config": {"quant_method": "fp8", "weight_block_size": [128, 128]})";
+  EXPECT_THAT(spelled(small_list("qwen3_moe", keys, "moe_route")),
+              ElementsAre("moe_route: tokens=1 experts=8 top_k=2 logits_dtype=bf16 x4"));
+  EXPECT_THAT(spelled(small_list("qwen3_moe", keys, "moe")),
+              ElementsAre(Not(HasSubstr("a_dtype")), HasSubstr("a_dtype=fp8")));
+  EXPECT_THAT(spelled(small_list("qwen3_moe", keys, "paged_prefill")),
+              ElementsAre("paged_prefill: tokens=1 batch=16 context=16384 pages=4096 heads=4 kv_heads=2 "
+                          "head_dim=64 dtype=bf16 x4"));
+}
+
 TEST(ModelConfig, AShardThatCutsTheBlocksOfScalesIsNamed) {
   const char* keys =
       R"("head_dim": 128, "num_experts": 8, "num_experts_per_tok": 2, "moe_intermediate_size": 384,

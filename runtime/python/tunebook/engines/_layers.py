@@ -32,9 +32,8 @@ class Projection(NamedTuple):
         if self.scales is None:
             return (Call("gemm", options, dims, tensors),)
         if self.weight.dtype == torch.uint8:
-            options |= given(
-                b_dtype="i4", group_size=k // len(self.scales), zero_points=self.zeros is not None
-            )
+            group_size = k // len(self.scales) if k // len(self.scales) in (32, 64, 128) else 0
+            options |= given(b_dtype="i4", group_size=group_size, zero_points=self.zeros is not None)
             return (Call("gemm", options, dims, tensors),)
         a, a_scale = x.new_empty(x.shape, dtype=self.weight.dtype), self.input_scale
         if a_scale is None:

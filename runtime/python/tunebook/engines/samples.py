@@ -54,7 +54,7 @@ def projection(shape: _Shape) -> tuple[Tensor, _layers.Projection]:
     """Give the 16-bit input and the layer of a gemm."""
     m, n, k, dtype = shape["m"], shape["n"], shape["k"], TYPES[shape["out_dtype"]]
     weight = _weight(n, k // (2 if shape["b_dtype"] == "i4" else 1), dtype=TYPES[shape["b_dtype"]])
-    groups = (k // shape["group_size"], n)
+    groups = (k // (shape["group_size"] or k), n)
     sizes = {"tensor": (1,), "token_channel": (n,), "block": (-(-n // 128), -(-k // 128)), "group": groups}
     kind = shape["scale"]
     scales = (

@@ -53,7 +53,7 @@ def peers() -> Iterator[Mapping[str, Callable[[_Shape], Pair | None]]]:
 def _quantization(stored: str, shape: _Shape) -> tuple[tuple[str, Any], ...]:
     """The settings of a checkpoint with such weights."""
     if stored == "i4":
-        grouped = {"bits": 4, "group_size": shape["group_size"], "desc_act": False}
+        grouped = {"bits": 4, "group_size": shape["group_size"] or -1, "desc_act": False}
         kind = (
             {"quant_method": "awq", "zero_point": True}
             if shape["zero_points"]
