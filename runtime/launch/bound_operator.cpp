@@ -263,6 +263,7 @@ void BoundOperator::log(const ChosenPlan& plan, const std::string& why_declined)
     outcome =
         fmt::format("{} ({}), {}: {}", kernel->row->config, describe(*kernel->definition, kernel->config),
                     name_of(plan.choice.match), plan.choice.reason());
+    if (const auto cliff = selector(plan).cliff(problem(plan), plan.choice)) outcome += "; slow: " + *cliff;
   }
   book_->switches().write_log(spec_.name + shape_words(plan) + ": " + outcome);
 }

@@ -4,7 +4,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "db/keys.hpp"
 #include "runtime/driver/chips.hpp"
+#include "spaces/problem/cliff.hpp"
 #include "spaces/support/error.hpp"
 #include "spaces/support/text.hpp"
 
@@ -166,6 +168,25 @@ Selector::Standing Selector::standing(const Problem& problem, const Choice& choi
   const auto above = counts.lower_bound(dims[0]);
   if (above == counts.begin() || above == counts.end() || above->first == dims[0]) return Standing::untuned;
   return wins(std::prev(above)->second) && wins(above->second) ? Standing::faster : Standing::not_faster;
+}
+
+std::optional<std::string> Selector::cliff(const Problem& problem, const Choice& choice) const {
+  const auto is_slow = [&](const StoredKernel& kernel) {
+    const auto variant = interface().find_variant(kernel.variant().name);
+    return variant && is_last_resort(problem, *variant);
+  };
+  if (!is_slow(*choice.kernel)) return std::nullopt;
+  if (auto cause = find_cliff(problem)) return cause;
+  if (choice.match == Match::exact) return std::nullopt;
+  const std::string advice = "no fast kernel of the file serves this call, so tune its shape";
+  for (const auto& [id, kernel] : kernels_) {
+    if (is_slow(kernel) || kernel.is_of_library() || kernel.edition != 0) continue;
+    if (const auto objection = problem.objection(kernel.config))
+      return fmt::format("{}: the stored {} requires that {}", advice, kernel.variant().name, *objection);
+    if (macros_key(problem.macros(kernel.config)) != kernel.row->macros)
+      return fmt::format("{}: the stored {} was compiled for other sizes", advice, kernel.variant().name);
+  }
+  return has_fast_variants(problem) ? std::optional{advice} : std::nullopt;
 }
 
 Problem Selector::problem(std::vector<std::int64_t> dims, const Layout& layout) const {

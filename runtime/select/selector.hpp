@@ -76,6 +76,9 @@ class Selector {
   enum class Standing : std::uint8_t { untuned, not_faster, faster };
   [[nodiscard]] Standing standing(const Problem& problem, const Choice& choice) const;
 
+  // Why a GPU got `plain` or the reference, unless that won against faster kinds of kernel.
+  [[nodiscard]] std::optional<std::string> cliff(const Problem& problem, const Choice& choice) const;
+
   // What launches are checked against.
   [[nodiscard]] std::optional<Choice> reference(const Problem& problem, const Layout& layout) const;
 

@@ -26,6 +26,9 @@ struct Requirement {
   std::string why;
 };
 
+// For one that fails: its `why`, and its expression.
+std::string explain(const Requirement& requirement);
+
 struct OptionRules {
   std::string macro;
   MaybeExpression fallback;  // its global slots count from the first option

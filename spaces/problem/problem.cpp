@@ -13,11 +13,6 @@
 namespace tb {
 namespace {
 
-std::string explain(const Requirement& requirement) {
-  const std::string rule = fmt::format("{} does not hold", quote(requirement.that.text));
-  return requirement.why.empty() ? rule : fmt::format("{} ({})", requirement.why, rule);
-}
-
 Tolerance default_tolerance(DataType type) {
   switch (type) {
     case DataType::f32:
@@ -77,6 +72,11 @@ std::array<Value, 3> words_of(const DeviceInfo& device) {
 }
 
 }  // namespace
+
+std::string explain(const Requirement& requirement) {
+  const std::string rule = fmt::format("{} does not hold", quote(requirement.that.text));
+  return requirement.why.empty() ? rule : fmt::format("{} ({})", requirement.why, rule);
+}
 
 std::vector<Value> globals_of(const Rules& rules, const DeviceInfo& device, const Shape& shape) {
   std::vector<Value> globals;

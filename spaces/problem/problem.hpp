@@ -85,6 +85,7 @@ class Problem {
   [[nodiscard]] double flops() const;   // 0 if the definition does not say
   [[nodiscard]] double bytes() const;   // default: the tensors' sizes
 
+  [[nodiscard]] bool is_target_of(std::size_t variant) const;
   // Whether the config's targets, `align` and `require` hold. Arithmetic that fails (a division by zero)
   // counts as not holding.
   [[nodiscard]] bool admits(const Config& config) const;
@@ -105,7 +106,6 @@ class Problem {
   friend class Space;
 
   [[nodiscard]] Evaluator evaluator(const Value* params = nullptr) const;
-  [[nodiscard]] bool is_target_of(std::size_t variant) const;
   void check_requirements(bool on_layout) const;
   void place_tensor(std::size_t index, const Layout& layout, Evaluator& values);
 

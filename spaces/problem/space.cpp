@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cmath>
+#include <span>
 
 #include "spaces/definition/rules.hpp"
 
@@ -116,12 +117,14 @@ class Space::Walk {
   std::size_t steps_ = 0;
 };
 
-Space::Space(const Problem& problem, std::size_t variant) : problem_(&problem), variant_(variant) {
+Space::Space(const Problem& problem, std::size_t variant, std::size_t requirements)
+    : problem_(&problem), variant_(variant) {
   const auto& params = problem.definition().variants[variant].params;
   std::vector<const Term*> waiting;
   Evaluator values = problem.evaluator();
   open_ = problem.is_target_of(variant) && !problem.definition().variants[variant].is_library();
-  for (const Requirement& requirement : problem.definition().rules->variants[variant].require) {
+  const std::span all{problem.definition().rules->variants[variant].require};
+  for (const Requirement& requirement : all.first(std::min(requirements, all.size()))) {
     if (requirement.that.params != 0) waiting.push_back(&requirement.that);
     if (requirement.that.params == 0) open_ = open_ && values.holds(requirement.that);
   }

@@ -16,8 +16,8 @@ namespace tb {
 
 class Space {
  public:
-  // The problem must outlive it.
-  Space(const Problem& problem, std::size_t variant);
+  // The problem must outlive it. Only the variant's first `requirements` apply.
+  Space(const Problem& problem, std::size_t variant, std::size_t requirements = SIZE_MAX);
 
   [[nodiscard]] std::size_t variant() const { return variant_; }
   // Before the requirements on parameters; 0 if the target or the shape rules the variant out.

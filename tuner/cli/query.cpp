@@ -136,6 +136,8 @@ Exit query(const QueryFlags& flags) {
     });
   }
   print_choice(problem, chosen, flags.json);
+  if (const auto cliff = chosen ? selector.cliff(problem, *chosen) : std::nullopt)
+    fmt::print(stderr, "warning: this call will be slow: {}\n", *cliff);
   return Exit::success;
 }
 

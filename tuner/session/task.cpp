@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "db/keys.hpp"
+#include "spaces/problem/cliff.hpp"
 #include "spaces/support/error.hpp"
 #include "spaces/support/text.hpp"
 #include "tuner/trial/user_data.hpp"
@@ -29,6 +30,19 @@ std::vector<std::int64_t> first_points(const ShapeEntry::Range& range) {
   }
   if (range.to > range.from) points.push_back(range.to);
   return points;
+}
+
+// Shapes that are slow for the same cause share a line.
+void note_cliffs(const std::vector<Task>& tasks, Console& console) {
+  std::map<std::string, std::vector<const Task*>> by_cause;
+  for (const Task& task : tasks) {
+    if (const auto cause = find_cliff(task.problem())) by_cause[*cause].push_back(&task);
+  }
+  for (const auto& [cause, slow] : by_cause) {
+    console.note(fmt::format("warning: {}{} will be slow on {}: {}", slow.front()->label(),
+                             slow.size() > 1 ? fmt::format(" and {} more", slow.size() - 1) : "",
+                             slow.front()->model->info.target, cause));
+  }
 }
 
 }  // namespace
@@ -139,6 +153,7 @@ Workload::Tasks Workload::tasks_for(const DeviceModel& model, Console& console) 
       add(at_place(entry, [&] { return with_dims(task, dims); }));
     }
   }
+  note_cliffs(result.tasks, console);
   return result;
 }
 

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "db/keys.hpp"
+#include "spaces/problem/cliff.hpp"
 #include "spaces/support/error.hpp"
 #include "tuner/search/search.hpp"
 #include "tuner/trial/probes.hpp"
@@ -43,10 +44,8 @@ std::vector<Candidate> standing_by(const Task& task, const Problem& problem, std
   return candidates;
 }
 
-std::vector<std::vector<Candidate>> general_candidates(const Task& task, const Problem& problem,
-                                                       const BansAndPins& bans_and_pins,
-                                                       CompilePool& compilers) {
-  const auto allow = unbanned(problem.definition(), "", bans_and_pins);
+std::vector<std::vector<Config>> general_configs(const Problem& problem,
+                                                 const std::function<bool(const Config&)>& allow) {
   constexpr std::size_t most_tries = 3;
   constexpr std::int64_t large = 1024;
   const auto best_for = [&](const Problem& other, bool may_need_workspace = true) {
@@ -56,14 +55,14 @@ std::vector<std::vector<Candidate>> general_candidates(const Task& task, const P
              (may_need_workspace || !needs_workspace(problem, config));
     });
   };
-  std::vector<std::vector<Candidate>> lists;
+  std::vector<std::vector<Config>> lists;
   const auto add = [&](std::vector<Config> configs) {
-    if (!configs.empty()) lists.push_back(standing_by(task, problem, std::move(configs), compilers));
+    if (!configs.empty()) lists.push_back(std::move(configs));
   };
   for (const std::int64_t least : {std::int64_t{1}, large}) add(best_for(awkward_version(problem, least)));
 
   std::set<std::size_t> covered;
-  for (const auto& list : lists) covered.insert(list.front().config.variant);
+  for (const auto& list : lists) covered.insert(list.front().variant);
   for (const std::int64_t tokens : {std::int64_t{1}, 4 * large}) {
     const auto resized = resized_version(problem, tokens);
     if (!resized) continue;
@@ -74,9 +73,28 @@ std::vector<std::vector<Candidate>> general_candidates(const Task& task, const P
   }
 
   const std::vector<Config> likely = best_for(problem);
-  const auto is_hungry = [&](const auto& list) { return needs_workspace(problem, list.front().config); };
+  const auto is_hungry = [&](const auto& list) { return needs_workspace(problem, list.front()); };
   if (!likely.empty() && (needs_workspace(problem, likely.front()) || std::ranges::all_of(lists, is_hungry)))
     add(best_for(problem, false));
+
+  const auto is_fast = [&](const std::vector<Config>& list) {
+    return !list.empty() && !is_last_resort(problem, list.front().variant);
+  };
+  for (std::size_t dim = 0; dim < problem.shape().dims.size() && is_fast(likely); ++dim) {
+    const auto next = resized_version(problem, problem.shape().dims[dim] + 1, dim);
+    const auto serves = [&](const auto& list) { return is_fast(list) && next->admits(list.front()); };
+    if (!next || serves(likely) || std::ranges::any_of(lists, serves)) continue;
+    if (auto configs = best_for(*next); is_fast(configs)) add(std::move(configs));
+  }
+  return lists;
+}
+
+std::vector<std::vector<Candidate>> general_candidates(const Task& task, const Problem& problem,
+                                                       const BansAndPins& bans_and_pins,
+                                                       CompilePool& compilers) {
+  std::vector<std::vector<Candidate>> lists;
+  for (auto& configs : general_configs(problem, unbanned(problem.definition(), "", bans_and_pins)))
+    lists.push_back(standing_by(task, problem, std::move(configs), compilers));
   return lists;
 }
 

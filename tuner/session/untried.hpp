@@ -18,8 +18,10 @@ std::vector<Config> most_promising(const Problem& problem, std::size_t count,
 
 // The fallbacks of a set of options: configs with no dims baked in, never `plain`, in lists that each have
 // their best first. Two lists run awkward shapes and layouts, at about this size and at a large one. Others
-// are added where those would be slow: for aligned calls with one token or many, and for a caller with no
-// workspace.
+// are added where those would be slow: for aligned calls with one token or many, for a caller with no
+// workspace, and for a dim that is larger by one.
+std::vector<std::vector<Config>> general_configs(const Problem& problem,
+                                                 const std::function<bool(const Config&)>& allow = {});
 std::vector<std::vector<Candidate>> general_candidates(const Task& task, const Problem& problem,
                                                        const BansAndPins& bans_and_pins,
                                                        CompilePool& compilers);

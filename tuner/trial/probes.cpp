@@ -100,9 +100,9 @@ Problem awkward_version(const Problem& tuned, std::int64_t least) {
   return if_legal(problem, problem.shape(), awkward_layout(problem, 2, true)).value_or(problem);
 }
 
-std::optional<Problem> resized_version(const Problem& tuned, std::int64_t least) {
+std::optional<Problem> resized_version(const Problem& tuned, std::int64_t least, std::size_t dim) {
   if (tuned.shape().dims.empty()) return std::nullopt;
-  return with_dim(tuned, 0, least, [](const Problem&) { return true; });
+  return with_dim(tuned, dim, least, [](const Problem&) { return true; });
 }
 
 }  // namespace tb

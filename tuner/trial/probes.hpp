@@ -24,7 +24,7 @@ std::vector<Probe> ragged_probes(const Problem& tuned, const std::function<bool(
 // runs this is likely to run anything. Dims without a default are first raised to `least`.
 Problem awkward_version(const Problem& tuned, std::int64_t least);
 
-// The problem with its first dim, which as a rule counts tokens, at the first legal size from `least`.
-std::optional<Problem> resized_version(const Problem& tuned, std::int64_t least);
+// The problem with one dim at the first legal size from `least`. As a rule, the first dim counts tokens.
+std::optional<Problem> resized_version(const Problem& tuned, std::int64_t least, std::size_t dim = 0);
 
 }  // namespace tb
