@@ -111,9 +111,7 @@ def test_the_router_alone_feeds_experts_that_multiply_in_fp8(moe_book, device):
     expected = torch.einsum("tk,tkn,tkhn->th", weights.double(), gated, rounded(dense[1])[ids])
     narrow = [checkpoints.from_fp8(*quantized(each)) for each in dense]
     found = moe_book.moe(x, (ids, weights), *narrow, TOP_K, fp8_activations=True)
-    assert (
-        found - expected
-    ).norm() < expected.norm() / 100  # unquantized inputs are off by five times as much
+    assert (found - expected).norm() < expected.norm() / 100
     with pytest.raises(tunebook.ArgumentError, match="needs fp8 weights"):
         moe_book.moe(x, logits, *dense, TOP_K, fp8_activations=True)
 
