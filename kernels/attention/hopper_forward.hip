@@ -1,5 +1,5 @@
-// Attention on Hopper; see hopper.h. A block owns 128 queries and meets STEP keys at a time. The
-// softmax of one step runs while the tensor cores weigh the values of the step before.
+// Attention on Hopper; see hopper.h. A block owns 128 queries and meets STEP keys at a time. The softmax of
+// one step runs while the tensor cores weigh the values of the step before.
 #include "hopper.h"
 
 using namespace tb;

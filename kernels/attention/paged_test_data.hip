@@ -1,6 +1,6 @@
 // Test data of paged_prefill: a server's step. Every fourth sequence has a chunk of a prompt, and the others
-// one token, a few or none. In turn they follow a long, a short and a ragged history. Pages are shuffled, and
-// what no query sees holds NaN.
+// one token, a few or none. The cache holds from `least_history` to `most_history` keys before those. Pages
+// are shuffled, and what no query sees holds NaN.
 #include "problem.h"
 
 using namespace tb;
@@ -34,8 +34,8 @@ extern "C" __global__ void paged_prefill_test_data(TB_PARAMETERS(paged_prefill_t
 
   const int sequence = index / slots, key = index % slots;
   const int queries = query_start(p, sequence + 1) - query_start(p, sequence);
-  const i64 draw = static_cast<u32>(sequence * prime);  // spread evenly, by the golden ratio
-  const int before = sequence % 3 == 0 ? history : sequence % 3 == 1 ? draw % 16 : draw * history >> 32;
+  const i64 draw = static_cast<u32>(sequence * prime + (1U << 31));  // spread evenly, by the golden ratio
+  const int before = least_history + (draw * (most_history - least_history) >> 32);
   const int length = smaller(before + queries, context),
             oldest = window > 0 ? length - queries + 1 - window : 0;
   const int page = (index / page_size * prime + 1) % all_pages, slot = key % page_size;

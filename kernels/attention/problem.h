@@ -20,14 +20,12 @@ struct Problem : Arguments {
   Heads o{out, out_token_stride, out_head_stride};
   static constexpr int head_dim = HEAD_DIM, values = HEAD_DIM;
 
-  TB_DEVICE Pages keys_of(int sequence) const {
-    return pages_of(sequence, k_cache, k_page_stride, k_slot_stride, k_head_stride);
+  TB_DEVICE Pages keys_of(const Span& span) const {
+    return pages_of(span.sequence, k_cache, k_page_stride, k_slot_stride, k_head_stride);
   }
-  TB_DEVICE Pages values_of(int sequence) const {
-    return pages_of(sequence, v_cache, v_page_stride, v_slot_stride, v_head_stride);
+  TB_DEVICE Pages values_of(const Span& span) const {
+    return pages_of(span.sequence, v_cache, v_page_stride, v_slot_stride, v_head_stride);
   }
-  TB_DEVICE Pages keys_of(const Span& span) const { return keys_of(span.sequence); }
-  TB_DEVICE Pages values_of(const Span& span) const { return values_of(span.sequence); }
   TB_DEVICE float key_factor() const { return is_fp8<Stored> ? *k_scale : 1.0F; }
   TB_DEVICE float value_factor() const { return is_fp8<Stored> ? *v_scale : 1.0F; }
 #else

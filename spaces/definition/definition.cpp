@@ -299,7 +299,12 @@ class OperatorReader {
     if (const auto prepare = root_.find("prepare")) {
       definition_.prepare = definition_.variants.size();
       add(*prepare);
-      if (!definition_.variants.back().params.empty()) prepare->refuse("cannot have parameters");
+      const std::vector<Param>& params = definition_.variants.back().params;
+      if (!params.empty() && (params.size() > 1 || params[0].values.size() > max_data_sets ||
+                              find_named(rules_->variants.back().macros, params[0].name))) {
+        prepare->refuse(fmt::format(
+            "can have only one parameter, which is launch_only and has up to {} values", max_data_sets));
+      }
     }
     if (definition_.variants[*plain].is_library() || definition_.variants[definition_.reference].is_library())
       variants.refuse("\"plain\" and the reference need a source, since a library may be missing");

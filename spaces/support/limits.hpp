@@ -24,5 +24,6 @@ constexpr std::size_t max_line_bytes = 64 << 10;  // in a table or a log
 constexpr std::size_t max_shapes = 500'000;
 constexpr std::size_t max_shape_rows = 5'000'000;       // before duplicates are joined
 constexpr std::size_t max_listed_configs = 10'000'000;  // the other strategies sample a larger space
+constexpr std::size_t max_data_sets = 8;                // the configs of `prepare`
 
 }  // namespace tb

@@ -15,18 +15,40 @@ TEST(Timing, OperandsThatFitInA256MiBCacheAreRotatedPastTwiceItsSize) {
   EXPECT_EQ(copies_to_rotate(1024, mi300x), 256);
 }
 
-class TimedKernel : public Toy {};
+class TimedKernel : public Toy {
+ protected:
+  // Has the kernel print these arguments of printf to the file `seen`.
+  static void log_in_kernel(const std::string& arguments) {
+    write_file("tuned.hip",
+               "extern \"C\" int dprintf(int, const char*, ...), open(const char*, int, ...), close(int);\n" +
+                   read_file("tuned.hip"));
+    edit("tuned.hip", "  if (kind == 3)",
+         "const int log = open(" + json(std::filesystem::absolute("seen").string()).dump() +
+             ", 02101, 0600);\ndprintf(log, " + arguments + ");\nclose(log);\nif (kind == 3)");
+  }
+};
 
 // The kernel writes down each address of x that it is given.
 TEST_F(TimedKernel, MeetsManyCopiesOfItsOperands) {
-  write_file("tuned.hip",
-             "extern \"C\" int dprintf(int, const char*, ...), open(const char*, int, ...), close(int);\n" +
-                 read_file("tuned.hip"));
-  edit("tuned.hip", "  if (kind == 3)",
-       "const int log = open(" + json(std::filesystem::absolute("seen").string()).dump() +
-           ", 02101, 0600);\ndprintf(log, \"%p\\n\", x);\nclose(log);\nif (kind == 3)");
+  log_in_kernel(R"("%p\n", x)");
   succeed(tuning());
   EXPECT_GT(std::stoi(run_program({"sh", "-c", "sort -u seen | wc -l"}).output), 20);
+}
+
+// `prepare` puts its parameter in x[0], and the kernel writes down what it finds there.
+TEST_F(TimedKernel, MeetsTheDataOfEachConfigOfPrepare) {
+  write_file("prepare.hip", R"(extern "C" __global__ void mark(float* x, long long set) { x[0] = set; })");
+  json definition = json::parse(read_file("toy.json"));
+  definition["prepare"] =
+      json::parse(R"({"source": "prepare.hip", "params": {"SET": [1, 2, 3]}, "launch_only": ["SET"],
+    "launch": [{"kernel": "mark", "grid": [1], "block": [1], "args": ["x", "SET"]}]})");
+  write_file("toy.json", definition.dump());
+  log_in_kernel(R"("%g\n", x[0])");
+  succeed(tuning());
+  EXPECT_EQ(run_program({"sort", "-u", "seen"}).output, "1\n2\n3\n");
+
+  edit("toy.json", R"("launch_only":["SET"],)", "");
+  EXPECT_THAT(run(tuning()).errors, HasSubstr("only one parameter, which is launch_only"));
 }
 
 }  // namespace

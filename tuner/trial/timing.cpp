@@ -10,7 +10,8 @@ namespace {
 constexpr double long_launch_us = 500;
 constexpr double most_launches_per_sample = 256;
 
-std::size_t pitch_of(const Operand& operand) { return (operand.bytes + 255) / 256 * 256; }
+std::size_t round_up(std::size_t count, std::size_t unit) { return (count + unit - 1) / unit * unit; }
+std::size_t pitch_of(const Operand& operand) { return round_up(operand.bytes, 256); }
 
 struct Sampler {
   Work sample;
@@ -24,13 +25,14 @@ Sampler make_sampler(Rotation& rotation, const Launcher& launcher, double estima
   const double wanted = std::ceil(effort.sample_us / std::max(estimate_us, 0.01));
   auto launches = static_cast<std::size_t>(std::clamp(wanted, 1.0, most_launches_per_sample));
   if (estimate_us >= long_launch_us || harness.device().info().backend == Backend::cpu) {
+    launches = round_up(launches, rotation.data_sets());
     const Work sample = [&rotation, &launcher, launches, stream] {
       for (std::size_t launch = 0; launch < launches; ++launch) launcher(rotation.next(), stream);
     };
     return {sample, launches, false};
   }
   // A graph always starts at the first copy, so it must pass through them all.
-  launches = (launches + rotation.size() - 1) / rotation.size() * rotation.size();
+  launches = round_up(launches, rotation.size());
   const Work batch = [&] {
     for (std::size_t launch = 0; launch < launches; ++launch)
       launcher(rotation.copy(launch % rotation.size()), stream);
@@ -48,11 +50,12 @@ std::size_t copies_to_rotate(std::size_t bytes, const DeviceInfo& device) {
                                  Rotation::most_copies);
 }
 
-Rotation::Rotation(const Bench& bench) : bench_(bench), memory_(bench.operands().size()) {
+Rotation::Rotation(const Bench& bench, std::span<const std::unique_ptr<Bench>> others)
+    : bench_(bench), data_sets_(1 + others.size()), memory_(bench.operands().size()) {
   Device& device = bench.harness().device();
   std::size_t bytes = 0;
   for (const Operand& operand : bench.operands()) bytes += operand.argument->is_tensor ? operand.bytes : 0;
-  copies_.assign(copies_to_rotate(bytes, device.info()), bench.arguments());
+  copies_.assign(round_up(copies_to_rotate(bytes, device.info()), data_sets_), bench.arguments());
   const auto twice_the_cache = 2 * static_cast<std::size_t>(device.info().cache_bytes);
   if (device.info().backend == Backend::hip && size() * bytes < twice_the_cache)
     flusher_ = {device, twice_the_cache};
@@ -65,7 +68,13 @@ Rotation::Rotation(const Bench& bench) : bench_(bench), memory_(bench.operands()
     }
     replicate(index,
               bench.arguments()[index].address);  // outputs too: the host maps a page when first written
+    for (std::size_t copy = 0; copy < size(); ++copy) {
+      if (copy % data_sets_ == 0) continue;
+      device.copy(copies_[copy][index].address, others[copy % data_sets_ - 1]->arguments()[index].address,
+                  operand.bytes, Device::Direction::within_device, bench.harness().stream());
+    }
   }
+  if (!others.empty()) device.synchronize(bench.harness().stream());  // they may go now
 }
 
 void Rotation::replicate(std::size_t operand, const void* from) const {
@@ -97,8 +106,13 @@ std::vector<Measurement> time_interleaved(Rotation& rotation, std::span<const La
   const Stream stream = harness.stream();
   rotation.restore();
   std::vector<Work> parts;
-  for (const Launcher& launcher : launchers) parts.emplace_back([&] { launcher(rotation.next(), stream); });
-  const std::vector<double> estimates = harness.time(parts);
+  for (const Launcher& launcher : launchers) {
+    parts.emplace_back([&] {
+      for (std::size_t set = 0; set < rotation.data_sets(); ++set) launcher(rotation.next(), stream);
+    });
+  }
+  std::vector<double> estimates = harness.time(parts);
+  for (double& estimate : estimates) estimate /= static_cast<double>(rotation.data_sets());
 
   // A graph's first replay uploads it. These also keep the device busy while the first samples are enqueued.
   parts.clear();

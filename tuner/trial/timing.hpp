@@ -16,9 +16,12 @@ class Rotation {
  public:
   static constexpr std::size_t most_copies = 256;
 
-  explicit Rotation(const Bench& bench);
+  // The copies hold the data of `bench` and of each of the `others` in turn, so a time is the mean over
+  // those.
+  explicit Rotation(const Bench& bench, std::span<const std::unique_ptr<Bench>> others = {});
 
   [[nodiscard]] const Bench& bench() const { return bench_; }
+  [[nodiscard]] std::size_t data_sets() const { return data_sets_; }
   [[nodiscard]] std::size_t size() const { return copies_.size(); }
   [[nodiscard]] std::span<const CallArgument> copy(std::size_t index) const { return copies_[index]; }
   std::span<const CallArgument> next() { return copies_[cursor_++ % copies_.size()]; }
@@ -31,6 +34,7 @@ class Rotation {
   void replicate(std::size_t operand, const void* from) const;
 
   const Bench& bench_;
+  std::size_t data_sets_;
   std::vector<Buffer> memory_;
   std::vector<std::vector<CallArgument>> copies_;
   Buffer flusher_;

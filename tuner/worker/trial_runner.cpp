@@ -4,6 +4,7 @@
 
 #include "db/keys.hpp"
 #include "runtime/launch/rank_group.hpp"
+#include "spaces/problem/space.hpp"
 #include "spaces/support/error.hpp"
 #include "spaces/support/hash.hpp"
 #include "tuner/trial/other_load.hpp"
@@ -117,7 +118,19 @@ void TrialRunner::stage_bench(const std::string& key, const Problem& problem) {
 }
 
 Rotation& TrialRunner::rotation() {
-  if (!staged_->rotation) staged_->rotation = std::make_unique<Rotation>(*staged_->bench);
+  if (staged_->rotation) return *staged_->rotation;
+  std::vector<std::unique_ptr<Bench>> others;  // from the further configs of `prepare`
+  if (std::optional<Loaded> prepare = staged_->prepare; prepare && !prepare->config.params.empty()) {
+    const Problem problem = staged_problem(staged_->reference);
+    Space{problem, prepare->config.variant}.for_each([&](const Config& config) {
+      if (config == staged_->prepare->config) return true;
+      prepare->config = config;
+      const Plan plan = prepare->plan(problem);
+      others.push_back(std::make_unique<Bench>(harness_, problem, &plan, false, user_inputs(problem)));
+      return true;
+    });
+  }
+  staged_->rotation = std::make_unique<Rotation>(*staged_->bench, others);
   return *staged_->rotation;
 }
 

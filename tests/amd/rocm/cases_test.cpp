@@ -25,7 +25,7 @@ void expect_instruction_and_no_scratch(const Table& table, const char* instructi
 }
 
 TEST_F(RealRocm, AttentionDecodeAndMoeCompileToMatrixInstructionsWithoutScratch) {
-  for (const Table* table : {&attention_table(), &decode_table(), &moe_table()})
+  for (const Table* table : {&attention_table(), &decode_table(), &paged_prefill_table(), &moe_table()})
     expect_instruction_and_no_scratch(*table, "^v_(mfma|wmma)_f32_16x16");
 }
 

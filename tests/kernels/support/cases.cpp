@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "spaces/definition/json.hpp"
+#include "spaces/problem/space.hpp"
 #include "spaces/support/error.hpp"
 #include "spaces/support/text.hpp"
 
@@ -98,7 +99,8 @@ std::vector<std::string> tuned_variants(const Case& each, const DeviceInfo& devi
     const auto is_device = [&](const Json& target) {
       return target == device.target || target == name_of(device.backend);
     };
-    if (name != "plain" && std::ranges::any_of(targets, is_device)) names.push_back(name);
+    if (name != "plain" && name != each.not_for && std::ranges::any_of(targets, is_device))
+      names.push_back(name);
   }
   return names;
 }
@@ -119,7 +121,8 @@ std::string check_case(Rig& rig, const Case& each, const std::vector<std::string
   if (configs.empty()) configs.push_back({definition.plain});
 
   std::optional<Plan> prepare;
-  if (definition.prepare) prepare = rig.plan(op, problem, Config{*definition.prepare}, each.to_prepare);
+  if (definition.prepare)
+    prepare = rig.plan(op, problem, Space{problem, *definition.prepare}.first().value(), each.to_prepare);
   Bench bench{rig.harness(), problem, prepare ? &*prepare : nullptr, each.rows == Rows::skewed};
   const Expected expected = float64_outputs(
       rig, bench, [&](HostTensors& tensors) { table_of(each.op).in_float64(problem, tensors); });

@@ -31,7 +31,8 @@ struct Case {
   std::optional<std::pair<double, double>> x_range{};  // in place of the definition's
   Edit to_prepare{};                                   // for other test data
   Size size = Size::small;
-  std::string target{};  // of a model's case
+  std::string target{};   // of a model's case
+  std::string not_for{};  // a variant that does not take it
 
   [[nodiscard]] OperatorSource source() const;
   [[nodiscard]] Problem problem(const OperatorSource& source, const DeviceInfo& device) const;

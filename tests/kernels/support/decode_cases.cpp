@@ -127,8 +127,10 @@ const Table& paged_prefill_table() {
        "tokens=70 batch=3 heads=5 kv_heads=1 context=200 page_size=8 window=50 head_dim=72 sinks=true "
        "capped=true lse=true dtype=f16",
        Rows::padded},
-      {"paged_prefill",
-       "tokens=9 batch=9 heads=40 kv_heads=1 context=35 page_size=1 head_dim=24 cache_dtype=fp8 lse=true"},
+      {.op = "paged_prefill",
+       .shape =
+           "tokens=9 batch=9 heads=40 kv_heads=1 context=35 page_size=1 head_dim=24 cache_dtype=fp8 lse=true",
+       .not_for = "hopper"},
       {"paged_prefill", "tokens=40 batch=2 heads=2 kv_heads=2 context=21 page_size=7 pages=4 head_dim=8",
        Rows::skewed},
       large("paged_prefill", "tokens=600 batch=9 heads=8 kv_heads=2 context=1200"),
