@@ -7,7 +7,8 @@
 namespace tb::test {
 namespace {
 
-class OnAnyGpu : public testing::TestWithParam<int> {
+template <class Param>
+class OnAnyGpu : public testing::TestWithParam<Param> {
  protected:
   void SetUp() override {
     std::string reasons;
@@ -27,8 +28,8 @@ class OnAnyGpu : public testing::TestWithParam<int> {
   Rig* rig_ = nullptr;
 };
 
-using PortableGemm = OnAnyGpu;
-using EveryCase = OnAnyGpu;
+using PortableGemm = OnAnyGpu<int>;
+using EveryCase = OnAnyGpu<Case>;
 
 TEST_P(PortableGemm, EveryVariantMatchesFloat64) {
   for (const char* variant : {"plain", "reference", "tiled", "ping_pong", "skinny", "dot"}) {
@@ -49,13 +50,13 @@ const std::vector<Case> runnable_cases = [] {
 }();
 
 TEST_P(EveryCase, EveryVariantMatchesFloat64) {
-  const Case& each = runnable_cases[GetParam()];
+  const Case& each = GetParam();
   std::vector<std::string> variants = tuned_variants(each, rig_->device().info());
   if (each.size == Size::small) variants.emplace_back("plain");
   EXPECT_EQ(check_case(*rig_, each, variants, 3), "");
 }
 
-INSTANTIATE_TEST_SUITE_P(Tables, EveryCase, testing::Range(0, static_cast<int>(runnable_cases.size())));
+INSTANTIATE_TEST_SUITE_P(Tables, EveryCase, testing::ValuesIn(runnable_cases));
 
 }  // namespace
 }  // namespace tb::test
