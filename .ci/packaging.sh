@@ -20,7 +20,7 @@ make_environment() {
   install_packages ccache ninja-build pkg-config git
   rm -rf "$environment"
   local from_pypi=(nanobind~=3.1.0 scikit-build-core~=1.2.0 ruff~=0.17.0 mypy~=2.5.0 pytest ml-dtypes xxhash
-    transformers~=5.17.0)
+    transformers~=5.17.0 psutil)
   if command -v micromamba >/dev/null; then # its PyTorch comes without gigabytes of CUDA
     micromamba create --quiet --yes --no-pyc --prefix "$environment" --channel conda-forge \
       python=3.12 'pytorch=2.10.*=cpu_generic*' numpy pip

@@ -138,7 +138,7 @@ REFUSALS = {
     "c is written, and overlaps a": lambda book: book.gemm(A, B, out=A[:, 8 : 8 + N]),
     "c is written, and requires a gradient": lambda book: book.gemm(A, B, out=whole(M, N).requires_grad_()),
     "a_scale is given, and these options do not use it": lambda book: book.gemm(A, B, a_scale=X),
-    "float64": lambda book: book.gemm(A.double(), B.double()),
+    'dtype cannot be "f64"': lambda book: book.gemm(A.double(), B.double()),
     "must be tensors": lambda book: book.gemm([[1.0]], B),
     "a cannot be read as a tensor": lambda book: book.gemm(A.to_sparse(), B),
     "b cannot be read as a tensor": lambda book: book.gemm(A, B.to("meta")),
