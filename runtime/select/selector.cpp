@@ -181,6 +181,7 @@ std::optional<std::string> Selector::cliff(const Problem& problem, const Choice&
   const std::string advice = "no fast kernel of the file serves this call, so tune its shape";
   for (const auto& [id, kernel] : kernels_) {
     if (is_slow(kernel) || kernel.is_of_library() || kernel.edition != 0) continue;
+    if (kernel.disabled) return fmt::format("the stored {} is disabled", kernel.variant().name);
     if (const auto objection = problem.objection(kernel.config))
       return fmt::format("{}: the stored {} requires that {}", advice, kernel.variant().name, *objection);
     if (macros_key(problem.macros(kernel.config)) != kernel.row->macros)

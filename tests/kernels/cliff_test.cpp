@@ -49,7 +49,11 @@ TEST(Cliff, NoModelHasOne) {
       if (query.op.starts_with("moe") && read_file(config.path()).find("experts") == std::string::npos)
         continue;
       for (const ShapeEntry& entry : read_shapes(query).entries) {
-        if (!entry.unsupported.empty()) continue;
+        if (!entry.unsupported.empty()) {
+          EXPECT_EQ(entry.op, "moe_route")
+              << entry.place << ": " << entry.unsupported;  // Llama 4 has its own
+          continue;
+        }
         const Definition& op = built_in(entry.op);
         for (const char* target : {"sm_90a", "gfx942"}) {
           const DeviceInfo device = typical_device(target);

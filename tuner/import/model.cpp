@@ -284,6 +284,9 @@ class ModelReader {
           routing, {{"hidden", input}, {"inner", found.width}, {"experts", found.count}, {"top_k", top_k}});
       found.top_k = top_k;
       check_blocks(found.moe.types, "the experts", found.width);
+      if (found.moe.types.b_type == "mxfp4" &&
+          whole_width % 32 == 0)  // ranks take whole groups, and pad with zeros
+        found.moe.settings[1].second = (found.width + 31) / 32 * 32;
       // Shared experts like the others, and without a gate of their own, join them.
       if (!found.shared || shared_gate || input != hidden || shared_width % whole_width != 0) return;
       const auto alike = [&](const Projection& each) {

@@ -17,6 +17,9 @@ TEST_P(TuneOnChip, TunesVerifiesAndLaunchesWithNoCompiler) {
   EXPECT_EQ(match_on(GetParam()), "exact");
   EXPECT_EQ(run(GetParam(), "tune verify tunebook.db").status, 0);
   expect_example_passes(GetParam());
+  const std::string slowly =
+      "TUNEBOOK_LOG=1 TUNEBOOK_DISABLE=tiled,skinny,dot,ping_pong gemm_example tunebook.db 4 64 128";
+  EXPECT_THAT(run(GetParam(), slowly).errors, testing::ContainsRegex("; slow: the stored .* is disabled"));
 }
 
 INSTANTIATE_TEST_SUITE_P(Chips, TuneOnChip,

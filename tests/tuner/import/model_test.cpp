@@ -124,6 +124,8 @@ TEST(PublicShapes, ModelsGiveTheWidthsOfTheirWeights) {
               IsSupersetOf({"o: m=1 n=2880 k=4096 dtype=bf16 bias=1 x36",
                             "moe: tokens=1 hidden=2880 inner=2880 experts=128 top_k=4 biases=1 dtype=bf16 "
                             "w_dtype=mxfp4 function=clamped_swiglu x36"}));
+  EXPECT_THAT(model_rows("openai--gpt-oss-120b", 8),
+              testing::Contains(testing::StartsWith("moe: tokens=1 hidden=2880 inner=384 ")));
   EXPECT_THAT(model_rows("mistralai--Mixtral-8x7B-v0.1", 8),
               testing::Contains("moe: tokens=1 hidden=4096 inner=1792 experts=8 top_k=2 dtype=bf16 x32"));
 }
