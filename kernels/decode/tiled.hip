@@ -6,10 +6,9 @@
 //   values   each wave multiplies the weights by its share of the values' columns
 //
 // Shared memory is | queries | scores: [depth_parts][16][KEYS], padded | stages (see loader.h) |.
-// With several splits, a second kernel joins their sums in a fixed order.
 #include "fragments.h"
 #include "loader.h"
-#include "primitives/overlap.h"
+#include "splits.h"
 
 using namespace tb;
 using namespace tb::decode;
@@ -23,29 +22,7 @@ constexpr int query_chunks = side * RowLayout::pitch, score_chunks = depth_parts
 constexpr int shared_chunks = query_chunks + score_chunks + STAGES * stage_chunks;
 static_assert(shared_chunks * chunk_bytes == SHARED_BYTES);
 
-struct Place {
-  int group, first_row, kv_head, split, sequence;
-
-  TB_DEVICE Place(const Problem& p, int splits) {
-    u32 index = blockIdx.x;
-    const auto take = [&](u32 size) {
-      const u32 rest = index % size;
-      index /= size;
-      return static_cast<int>(rest);
-    };
-    group = static_cast<u32>(p.heads) / static_cast<u32>(p.kv_heads);
-    first_row = side * take(ceil_div(group * static_cast<int>(p.query_tokens), side));
-    kv_head = take(p.kv_heads);
-    split = take(splits);
-    sequence = index;
-  }
-
-  // Of a row of the tile. The token is `query_tokens` or more if the row does not exist.
-  TB_DEVICE int token(int row) const { return (first_row + row) / group; }
-  TB_DEVICE int head(int row) const { return kv_head * group + (first_row + row) % group; }
-};
-
-TB_DEVICE void load_queries(Chunk* queries, const Problem& p, const Place& place) {
+TB_DEVICE void load_queries(Chunk* queries, const Problem& p, const Place<side>& place) {
   constexpr int row_lanes = threads / side, row_chunks = key_dim / 8;
   const int row = threadIdx.x / row_lanes, token = place.token(row);
   const auto* from = reinterpret_cast<const Chunk*>(
@@ -144,7 +121,7 @@ struct Attention {
 
 extern "C" __global__ void __launch_bounds__(threads) decode_tiled(TB_PARAMETERS(decode_tiled)) {
   const Problem p{TB_ARGUMENTS};
-  const Place place(p, splits);
+  const Place<side> place(p, splits);
   Chunk* const queries = shared_stage<shared_chunks, 1>(0);
   float* const scores = reinterpret_cast<float*>(queries + query_chunks);
   Chunk* const stages = queries + query_chunks + score_chunks;
@@ -204,28 +181,4 @@ extern "C" __global__ void __launch_bounds__(threads) decode_tiled(TB_PARAMETERS
       if (column == 0) static_cast<Softmax*>(split_weights)[part] = softmax;
     });
   }
-}
-
-// One block for each query, and one thread for each of its columns.
-extern "C" __global__ void __launch_bounds__(value_dim) decode_join(TB_PARAMETERS(decode_join)) {
-  constexpr int at_once = 16;
-  await_predecessor();
-  Softmax all;
-  float sum = 0;
-  for (int first = 0; first < splits; first += at_once) {
-    Softmax parts[at_once];
-    float sums[at_once], peak = all.peak;
-    TB_UNROLL for (int i = 0; i < at_once; ++i) {
-      const i64 part = static_cast<i64>(blockIdx.x) * splits + smaller(first + i, splits - 1);
-      parts[i] = static_cast<const Softmax*>(split_weights)[part];
-      sums[i] = split_sums[part * value_dim + threadIdx.x];
-      peak = greater(parts[i].peak, peak);
-    }
-    sum *= all.raise(peak);
-    TB_UNROLL for (int i = 0; i < at_once; ++i)
-      sum += all.add(first + i < splits ? parts[i] : Softmax{minus_infinity()}) * sums[i];
-  }
-  const u32 token_queries = heads;
-  Problem{TB_ARGUMENTS}.store(blockIdx.x / token_queries, blockIdx.x % token_queries, threadIdx.x,
-                              sum * all.normalizer(), all);
 }

@@ -35,9 +35,10 @@ inline constexpr int direct_copy_bytes = 4;
 
 class Window {
  public:
-  TB_DEVICE explicit Window(const void* base) {
+  // On AMD alone, a window may end after some `bytes`, from where on it holds zeros.
+  TB_DEVICE explicit Window(const void* base, u32 bytes = range) {
     const u64 address = reinterpret_cast<u64>(base);
-    resource_ = {wave_uniform(static_cast<u32>(address)), wave_uniform(address >> 32 & 0xffff), range,
+    resource_ = {wave_uniform(static_cast<u32>(address)), wave_uniform(address >> 32 & 0xffff), bytes,
                  format};
   }
 

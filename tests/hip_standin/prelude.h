@@ -188,6 +188,7 @@ STANDIN_INLINE int __builtin_amdgcn_readlane(int value, int lane) { return stand
 STANDIN_INLINE int __builtin_amdgcn_ds_bpermute(int byte, int value) { return standin::exchange(value, byte >> 2 & (warpSize - 1)); }
 STANDIN_INLINE unsigned __lane_id() { return standin_state.lane; }
 STANDIN_INLINE unsigned long long __ballot(int vote) { return standin::services().ballot(vote != 0); }
+STANDIN_INLINE unsigned long long __builtin_amdgcn_ballot_w64(bool vote) { return __ballot(vote); }
 STANDIN_INLINE int __any(int vote) { return __ballot(vote) != 0; }
 STANDIN_INLINE int __all(int vote) { return __ballot(!vote) == 0; }
 template <class T> STANDIN_INLINE T __shfl(T value, int lane, int width = warpSize) {
@@ -250,7 +251,24 @@ STANDIN_INLINE float __builtin_amdgcn_rsqf(float x) { return rsqrtf(x); }
 STANDIN_INLINE float __builtin_amdgcn_fmed3f(float a, float b, float c) { return fmaxf(fminf(a, b), fminf(fmaxf(a, b), c)); }
 // clang-format on
 
+STANDIN_INLINE unsigned __builtin_amdgcn_perm(unsigned high, unsigned low, unsigned selectors) {
+  if (selectors & 0xf8f8f8f8) standin::services().fault("v_perm_b32's constant bytes are not emulated");
+  unsigned word = 0;
+  for (int at = 0; at < 32; at += 8)
+    word |= ((size_t{high} << 32 | low) >> 8 * (selectors >> at & 7) & 255) << at;
+  return word;
+}
+STANDIN_INLINE auto __builtin_amdgcn_cvt_pkrtz(float low, float high) {
+  constexpr int toward_zero = 3;
+  return __builtin_bit_cast(standin::Vector<unsigned, 4>,
+                            __builtin_ia32_vcvtps2ph(standin::Vector<float, 4>{low, high}, toward_zero))[0];
+}
+
 #if STANDIN_HAS_FP8
+STANDIN_INLINE standin::Vector<float, 2> __builtin_amdgcn_cvt_pk_f32_fp8(int word, bool upper) {
+  return {standin::services().decode_fp8(word >> 16 * upper),
+          standin::services().decode_fp8(word >> (16 * upper + 8))};
+}
 STANDIN_INLINE float __builtin_amdgcn_cvt_f32_fp8(int word, int byte) {
   return standin::services().decode_fp8(word >> 8 * byte);
 }

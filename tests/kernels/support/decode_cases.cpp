@@ -113,6 +113,7 @@ const Table& decode_table() {
       model("gfx942", "paged_attention", "batch=32 heads=64 kv_heads=8 context=4096 cache_dtype=fp8"),
       model("gfx1201", "paged_attention", "batch=32 heads=64 kv_heads=8 context=4096 cache_dtype=fp8"),
       model("gfx942", "mla_decode", "batch=64 heads=16 context=4096"),
+      model("gfx942", "mla_decode", "batch=32 heads=128 context=4096"),
       model("gfx1100", "mla_decode", "batch=64 heads=16 context=4096"),
   };
   static const Table table{cases, attend_in_float64};
