@@ -21,12 +21,12 @@ class BlockTile {
   static constexpr int slice_k = row_chunks * chunk_k;
   static constexpr int wave_m = BLOCK_M / WAVES_M, wave_n = BLOCK_N / WAVES_N;
   using Layout = SharedLayout<row_chunks, SWIZZLE>;
-  using Sums = WaveSums<wave_m / MMA_SIZE, wave_n / MMA_SIZE>;
   using ALoader = TileLoader<ARows, BLOCK_M, row_chunks, Layout, block_threads>;
   using BLoader = TileLoader<BRows, BLOCK_N, row_chunks, Layout, block_threads>;
   static_assert(scale != Scale::block || scale_block % slice_k == 0);
 
  public:
+  using Sums = WaveSums<wave_m / MMA_SIZE, wave_n / MMA_SIZE>;
   using Fragments = Sums::Fragments;
   using BlockScales = Sums::BlockScales;
   static constexpr int steps = row_chunks / Fragment<Instruction>::step_chunks;  // of one slice
@@ -47,6 +47,9 @@ class BlockTile {
 
   TB_DEVICE int wave() const { return wave_; }
   TB_DEVICE int slices() const { return work_.slices; }
+  TB_DEVICE int k0(int slice) const { return work_.k_of(slice, slice_k); }
+  TB_DEVICE Sums& sums() { return sums_; }
+  TB_DEVICE const Sums& sums() const { return sums_; }
 
   TB_DEVICE void fetch(Fetched& fetched, int slice) const {
     fetched.a.fetch(a_, k0(slice), work_.k_end - k0(slice));
@@ -97,7 +100,6 @@ class BlockTile {
   static TB_DEVICE Chunk* b_tile(int stage) { return a_tile(stage) + BLOCK_M * Layout::pitch; }
   TB_DEVICE int a_row() const { return wave_ / WAVES_N * wave_m; }
   TB_DEVICE int b_row() const { return wave_ % WAVES_N * wave_n; }
-  TB_DEVICE int k0(int slice) const { return work_.k_of(slice, slice_k); }
 
   Work work_;
   int wave_;

@@ -39,6 +39,12 @@ class WaveSums {
   TB_DEVICE WaveSums(const Problem& p, const Work& work, int a_row, int b_row)
       : p_(p), partials_(work.partials), row_(work.row + a_row), column_(work.column + b_row / halves) {}
 
+  TB_DEVICE i64 first_row() const { return row_; }
+  // The first row of B in fragment j, or one that exists.
+  TB_DEVICE i64 b_row_of(int j) const {
+    return smaller(column_ + j / halves * size, p_.out_n() - 1) + j % halves * p_.out_n();
+  }
+
   TB_DEVICE BlockScales block_scales(int k) const {
     BlockScales scales{};
     if constexpr (scale == Scale::block) {
@@ -52,10 +58,8 @@ class WaveSums {
           scales.a[i][e] = a_scales.load<f32>(row * k_blocks * sizeof(f32), row < rows);
         }
       }
-      TB_UNROLL for (int j = 0; j < FragmentsN; ++j) {
-        const i64 column = smaller(column_ + j / halves * size, p_.out_n() - 1);
-        scales.b[j] = p_.b_block_scale(column + j % halves * p_.out_n(), k_block);
-      }
+      TB_UNROLL for (int j = 0; j < FragmentsN; ++j)
+        scales.b[j] = p_.b_block_scale(b_row_of(j), k_block);
     }
     return scales;
   }
