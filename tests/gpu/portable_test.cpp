@@ -52,6 +52,7 @@ const std::vector<Case> runnable_cases = [] {
 TEST_P(EveryCase, EveryVariantMatchesFloat64) {
   const Case& each = GetParam();
   std::vector<std::string> variants = tuned_variants(each, rig_->device().info());
+  if (widens_weights(each)) std::erase(variants, "streaming");
   if (each.size == Size::small) variants.emplace_back("plain");
   EXPECT_EQ(check_case(*rig_, each, variants, 3), "");
 }

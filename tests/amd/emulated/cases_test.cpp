@@ -20,6 +20,16 @@ TEST(EmulatedAttention, FlashMatchesFloat64) {
   }
 }
 
+TEST(EmulatedAttention, PingPongMatchesFloat64) {
+  constexpr std::array targets{"gfx942", "gfx950", "gfx942", "gfx90a"};
+  for (std::size_t count = 0; const Case& each : attention_table().of()) {
+    if (each.op != "attention" || each.rows == Rows::skewed) continue;
+    const std::size_t index = count++;
+    if (sample_factor() == 1 && index != 0 && index != 1 && index != 4) continue;
+    EXPECT_EQ(check_case(emulated(targets[index % targets.size()]), each, {"ping_pong"}), "");
+  }
+}
+
 TEST(EmulatedAttention, TheReferenceMatchesFloat64) {
   EXPECT_EQ(check_case(emulated("gfx942"), attention_table().of().back(), {"reference"}), "");
 }
@@ -37,6 +47,14 @@ TEST(EmulatedDecode, TheTunedVariantMatchesFloat64) {
     EXPECT_EQ(check_case(emulated(targets[index++ % targets.size()]), each, {"tiled"}), "");
 }
 
+TEST(EmulatedDecode, TheVariantsForCdnaMatchFloat64) {
+  constexpr std::array targets{"gfx942", "gfx942", "gfx950", "gfx942", "gfx90a"};
+  for (std::size_t index = 0; const Case& each : decode_table().of()) {
+    const char* variant = each.op == "mla_decode" ? "many_heads" : "streaming";
+    EXPECT_EQ(check_case(emulated(targets[index++ % targets.size()]), each, {variant}), "");
+  }
+}
+
 TEST(EmulatedDecode, AKernelThatLetsUnusedSlotsInIsCaught) {
   const Edit one_more{"first_key, end_key);", "first_key, end_key + 1);"};
   EXPECT_NE(check_case(emulated("gfx942"), decode_table().cases[0], {"tiled"}, 1, one_more), "");
@@ -46,6 +64,14 @@ TEST(EmulatedMoe, GroupedMatchesFloat64) {
   constexpr std::array targets{"gfx1100", "gfx942", "gfx1201", "gfx942", "gfx950"};
   for (std::size_t index = 0; const Case& each : moe_table().of())
     EXPECT_EQ(check_case(emulated(targets[index++ % targets.size()]), each, {"grouped"}), "");
+}
+
+TEST(EmulatedMoe, StreamingMatchesFloat64) {
+  constexpr std::array targets{"gfx942", "gfx942", "gfx950"};
+  for (std::size_t index = 0; const Case& each : moe_table().of()) {
+    if (widens_weights(each)) continue;
+    EXPECT_EQ(check_case(emulated(targets[index++ % targets.size()]), each, {"streaming"}), "");
+  }
 }
 
 TEST(EmulatedMoe, AWaveRoutesAsFloat64Does) {

@@ -45,7 +45,7 @@ const Table& attention_table() {
       {"attention",
        "tokens=50 kv_tokens=3 heads=2 kv_heads=2 head_dim=64 sequences=6 packed=true causal=false"},
       {"attention", "tokens=21 heads=6 kv_heads=3 head_dim=13 value_dim=70 window=1 dtype=f16", Rows::skewed},
-      model("gfx942", "attention", "tokens=2048 heads=64 kv_heads=8 head_dim=128"),
+      model("gfx942", "attention", "tokens=8192 heads=64 kv_heads=8 head_dim=128"),
       model("gfx1201", "attention", "tokens=2048 heads=64 kv_heads=8 head_dim=128"),
       model("gfx942", "attention_backward", "tokens=2048 heads=64 kv_heads=8 head_dim=128"),
   };

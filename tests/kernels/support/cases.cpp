@@ -105,6 +105,10 @@ std::vector<std::string> tuned_variants(const Case& each, const DeviceInfo& devi
   return names;
 }
 
+bool widens_weights(const Case& each) {
+  return each.shape.find("w_dtype=") != std::string::npos && each.shape.find("a_dtype=") == std::string::npos;
+}
+
 std::string check_case(Rig& rig, const Case& each, const std::vector<std::string>& variants, int count,
                        const Edit& edit) {
   const OperatorSource op = each.source();

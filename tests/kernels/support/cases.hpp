@@ -69,6 +69,9 @@ std::vector<Case> all_cases(Size size);
 // The variants but `plain` that are for this device.
 std::vector<std::string> tuned_variants(const Case& each, const DeviceInfo& device);
 
+// Whether the experts' weights have another type than what they multiply, which `streaming` does not take.
+bool widens_weights(const Case& each);
+
 // Checks `count` configs of each variant against float64. That one admits none is a fault too. Returns the
 // first fault, or nothing.
 std::string check_case(Rig& rig, const Case& each, const std::vector<std::string>& variants, int count = 1,

@@ -54,6 +54,8 @@ const Table& moe_table() {
       model("gfx942", "moe",
             "tokens=4096 hidden=7168 inner=256 experts=256 top_k=8 shared_experts=1 groups=8 top_groups=4 "
             "routing=sigmoid w_dtype=fp8 scale=block"),
+      model("gfx942", "moe",
+            "tokens=4096 hidden=7168 inner=256 experts=256 top_k=8 w_dtype=fp8 a_dtype=fp8 scale=block"),
       model("gfx1100", "moe", "tokens=4 hidden=4096 inner=1792 experts=8 top_k=2 dtype=f16 w_dtype=i4"),
   };
   static const Table table{cases, experts_in_float64};
