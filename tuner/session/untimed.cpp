@@ -1,6 +1,9 @@
 #include "tuner/session/untimed.hpp"
 
+#include <nlohmann/json.hpp>
+
 #include "db/schema.hpp"
+#include "spaces/definition/json.hpp"
 #include "spaces/support/error.hpp"
 #include "tuner/compile/signatures.hpp"
 #include "tuner/session/pretuned.hpp"
@@ -18,26 +21,43 @@ struct Pending {
   std::vector<std::vector<Candidate>> generals;
 };
 
-const Candidate* first_that_builds(std::vector<Candidate>& candidates, CompilePool& compilers,
-                                   Console& console) {
+// Only AMD's compilers say so.
+bool spills(const Candidate& candidate, SharedDatabase& shared_database) {
+  const CodeRow code = shared_database.read(
+      [&](const Database& database) { return database.get<CodeRow>(candidate.kernel.code); });
+  return std::ranges::any_of(Json::parse(code.resources),
+                             [](const Json& function) { return function.value("spilled_registers", 0) > 0; });
+}
+
+// The first that builds. With nothing timed, one that spills registers is the last resort.
+const Candidate* first_choice(std::vector<Candidate>& candidates, SharedDatabase& shared_database,
+                              CompilePool& compilers, Console& console) {
+  const Candidate* spilling = nullptr;
   for (Candidate& candidate : candidates) {
     const Build& build = candidate.submit(compilers).build();
-    if (build.status == status::ok) return &candidate;
-    console.note_once(fmt::format("{}: {}: {}", candidate.name(), build.status, first_error(build.message)));
+    if (build.status != status::ok) {
+      console.note_once(
+          fmt::format("{}: {}: {}", candidate.name(), build.status, first_error(build.message)));
+    } else if (!spills(candidate, shared_database)) {
+      return &candidate;
+    } else if (spilling == nullptr) {
+      spilling = &candidate;
+    }
   }
-  return nullptr;
+  return spilling;
 }
 
 void store(Pending& pending, SharedDatabase& shared_database, CompilePool& compilers, Console& console) {
   const Task& task = *pending.task;
   if (const auto failure = pending.essentials.failure())
     fail(ErrorKind::failure, "{}: {}", task.label(), *failure);
-  const Candidate* winner = first_that_builds(pending.choices, compilers, console);
+  const Candidate* winner = first_choice(pending.choices, shared_database, compilers, console);
   if (winner == nullptr)
     fail(ErrorKind::failure, "{}: none of its most promising configs compiles", task.label());
   std::vector<const Candidate*> generals;
   for (auto& list : pending.generals) {
-    if (const Candidate* general = first_that_builds(list, compilers, console)) generals.push_back(general);
+    if (const Candidate* general = first_choice(list, shared_database, compilers, console))
+      generals.push_back(general);
   }
   const Essentials& essentials = pending.essentials;
   std::vector<const Candidate*> shipped{winner, &essentials.plain, &essentials.reference};

@@ -94,6 +94,13 @@ TEST_P(RealCompile, TheMostPromisingConfigsMultiplyAndLoad16BytesWithoutScratch)
   expect_sound_main_loop("m=8 n=8192 k=8192", "^v_(mfma|wmma)_f32_.*bf16");
 }
 
+TEST_P(RealCompile, TheMostPromisingConfigForUnalignedRowsDoesNotSpill) {
+  if (!is("gfx12")) GTEST_SKIP() << "only RDNA4 comes close";
+  const Problem problem = gemm_problem(typical_device(GetParam()), "m=4095 n=8191 k=8191");
+  const std::string object = compile_for_amd(unit_of(gemm(), problem, most_promising(problem).value()));
+  EXPECT_EQ(read_amd_code_object(object).kernels.at("gemm_tiled").scratch_bytes, 0);
+}
+
 TEST_P(RealCompile, EightBitTypesUseTheChipsOwnInstructions) {
   expect_sound_main_loop("dtype=i8 m=4096 n=8192 k=8192", "^v_(mfma|wmma)_i32_");
   const bool has_fp8 = is("gfx942") || is("gfx12");

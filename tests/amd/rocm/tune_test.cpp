@@ -42,5 +42,24 @@ TEST_F(TuneOnRocm, CompileStoresRealCodeForATargetWithFeatures) {
   EXPECT_THAT(instructions, testing::HasSubstr("v_mfma_f32_"));
 }
 
+// The config that promises most keeps more values than a lane has registers.
+TEST_F(TuneOnRocm, CompilePassesOverAConfigThatSpills) {
+  write_file("hold.hip", R"(#include "tunebook/arguments.h"
+    extern "C" __global__ void __launch_bounds__(1024) hold(TB_PARAMETERS(hold)) {
+      volatile float* own = y + threadIdx.x;
+      float held[HELD];
+      _Pragma("unroll") for (int i = 0; i < HELD; ++i) held[i] = own[0];
+      _Pragma("unroll") for (int i = 0; i < HELD; ++i) own[0] = held[i];
+    })");
+  write_file("hold.json", R"({"name": "hold", "dims": ["n"],
+    "args": [{"name": "y", "type": "f32", "use": "out", "shape": ["n"]}],
+    "variants": {
+      "plain": {"source": "hold.hip", "derived": {"HELD": "1"}, "launch": [{"kernel": "hold", "grid": [1], "block": [64]}]},
+      "held": {"source": "hold.hip", "params": {"HELD": [16, 200]}, "cost": {"us": "1 / HELD"},
+               "launch": [{"kernel": "hold", "grid": [1], "block": [64]}]}}})");
+  const Finished compiled = run_program({tune, "compile", "--arch", "gfx942", "--op", "hold.json", "n=64"});
+  EXPECT_THAT(compiled.output, testing::HasSubstr("held HELD=16")) << compiled.errors;
+}
+
 }  // namespace
 }  // namespace tb::test
