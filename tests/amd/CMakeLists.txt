@@ -6,7 +6,8 @@ endfunction()
 
 if(TUNEBOOK_STANDIN)
   amd_tests(amd_emulated_tests emulated standin_common)
-  target_compile_definitions(amd_emulated_tests PRIVATE TUNEBOOK_STANDIN="${TUNEBOOK_STANDIN}")
+  target_compile_definitions(amd_emulated_tests PRIVATE TUNEBOOK_STANDIN="${TUNEBOOK_STANDIN}"
+    TUNEBOOK_SOURCE="${PROJECT_SOURCE_DIR}")
   add_dependencies(amd_emulated_tests hip_standin)
 endif()
 
