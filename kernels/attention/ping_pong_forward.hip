@@ -18,57 +18,72 @@ using cdna::Quad;
 namespace {
 
 constexpr int key_columns = ceil_div(HEAD_DIM, 64) * 64, value_columns = ceil_div(VALUE_DIM, 64) * 64;
-using KeyLayout = SharedLayout<key_columns / 8, 128>;
-using ValueLayout = SharedLayout<STEP / 8, 128>;
 using Output = Sums<value_columns>;
 
-// The values are transposed, and their column 64 * b + 4 * i + j is row 64 * b + 16 * j + i. That lets a wave
-// load whole cache lines, and write them with no bank conflict.
-struct Stage {
-  Chunk keys[STEP * KeyLayout::pitch], values[value_columns * ValueLayout::pitch];
+TB_DEVICE u32 piece(int round) { return round * block_threads + threadIdx.x % block_threads; }
+
+template <class V, int Width>
+TB_DEVICE V load(const Rows& rows, int row, int column, bool exists) {
+  return rows.window.load<V>(row * rows.pitch + column * sizeof(Element),
+                             exists && row < rows.count && (Width % 64 == 0 || column < Width));
+}
+
+template <class Layout>
+TB_DEVICE Operand read_rows(const Chunk* tile, int square, int slice) {
+  const Chunk* own = tile + Layout::index(lane_index() % 16, slice % 2 * 4 + lane_index() / 16);
+  return {{own[16 * square * Layout::pitch + slice / 2 * 8]}};
+}
+
+// STEP rows on their way through registers, to lie in shared memory as `Layout` says.
+template <int Width, class Layout>
+struct FetchedRows {
+  static constexpr int chunks = STEP * Layout::pitch, row_chunks = ceil_div(Width, 64) * 8;
+  static constexpr int pieces = STEP * row_chunks, rounds = ceil_div(pieces, block_threads);
+  Chunk held[rounds];
+
+  TB_DEVICE void fetch(const Rows& rows) {
+    TB_UNROLL for (int round = 0; round < rounds; ++round) {
+      const u32 index = piece(round);
+      held[round] = load<Chunk, Width>(rows, index / row_chunks, index % row_chunks * 8, index < pieces);
+    }
+  }
+
+  TB_DEVICE void publish(Chunk* tile) const {
+    TB_UNROLL for (int round = 0; round < rounds; ++round) {
+      const u32 index = piece(round);
+      if (index < pieces) tile[Layout::index(index / row_chunks, index % row_chunks)] = held[round];
+    }
+  }
 };
 
-// A stage on its way through registers.
-class Fetched {
- public:
-  TB_DEVICE void fetch_keys(const Rows& rows) {
-    TB_UNROLL for (int round = 0; round < key_rounds; ++round) {
-      const u32 index = piece(round), row = index / KeyLayout::pitch;
-      keys_[round] = load<Chunk, HEAD_DIM>(rows, row, index % KeyLayout::pitch * 8, index < key_pieces);
-    }
+using KeyLayout = SharedLayout<key_columns / 8, 128>;
+using Keys = FetchedRows<HEAD_DIM, KeyLayout>;
+
+#if TRANSPOSING_READS
+// gfx950 transposes the values as it reads them. Two chunks of padding put eight rows on different banks.
+using ValueLayout = SharedLayout<value_columns / 8 + 1, 0>;
+
+struct Values : FetchedRows<VALUE_DIM, ValueLayout> {
+  static TB_DEVICE Operand read(const Chunk* tile, int square, int slice) {
+    constexpr int pitch = ValueLayout::pitch;
+    const Chunk* first = tile + 32 * slice * pitch + 2 * square;
+    const Quad low = cdna::read_transposed<pitch>(first),
+               high = cdna::read_transposed<pitch>(first + 16 * pitch);
+    return {{Chunk{low[0], low[1], high[0], high[1]}}};
   }
 
-  TB_DEVICE void fetch_values(const Rows& rows) {
-    TB_UNROLL for (int round = 0; round < value_rounds; ++round) {
-      const Patch patch(piece(round));
-      TB_UNROLL for (int e = 0; e < 4; ++e) {
-        values_[round][e] = load<Quad, VALUE_DIM>(rows, patch.first_key() + e, 64 * patch.b + 4 * patch.i,
-                                                  piece(round) < patches);
-      }
-    }
-  }
-
-  TB_DEVICE void publish(Stage& stage) const {
-    TB_UNROLL for (int round = 0; round < key_rounds; ++round) {
-      const u32 index = piece(round);
-      if (index < key_pieces)
-        stage.keys[KeyLayout::index(index / KeyLayout::pitch, index % KeyLayout::pitch)] = keys_[round];
-    }
-    TB_UNROLL for (int round = 0; round < value_rounds; ++round) {
-      if (piece(round) >= patches) break;
-      const Patch patch(piece(round));
-      Chunk* first =
-          stage.values + 64 * patch.b * ValueLayout::pitch + ValueLayout::index(patch.i, patch.chunk);
-      TB_UNROLL for (int j = 0; j < 4; ++j) {
-        reinterpret_cast<Quad*>(first + 16 * j * ValueLayout::pitch)[patch.half] =
-            cdna::quad_across<Element, Element>(values_[round], j);
-      }
-    }
-  }
-
- private:
-  static constexpr int key_pieces = STEP * KeyLayout::pitch, key_rounds = ceil_div(key_pieces, block_threads);
-  static constexpr int patches = STEP * value_columns / 16, value_rounds = ceil_div(patches, block_threads);
+  // Of a strip's sums, a lane's `index`th four neighbours, and their first column.
+  static TB_DEVICE cdna::Square four(const cdna::Square* sums, int index) { return sums[index]; }
+  static TB_DEVICE int column(int group, int index) { return 16 * index + 4 * group; }
+};
+#else
+// The values are transposed on their way, and their column 64 * b + 4 * i + j becomes row 64 * b + 16 * j +
+// i. That lets a wave load whole cache lines, and write them with no bank conflict.
+struct Values {
+  using Layout = SharedLayout<STEP / 8, 128>;
+  static constexpr int chunks = value_columns * Layout::pitch;
+  static constexpr int patches = STEP * value_columns / 16, rounds = ceil_div(patches, block_threads);
+  Quad held[rounds][4];
 
   // Four keys by four columns. A chunk has four keys from each of two squares, as a lane's weights do.
   struct Patch {
@@ -81,16 +96,43 @@ class Fetched {
     TB_DEVICE int first_key() const { return chunk / 4 * 32 + half * 16 + chunk % 4 * 4; }
   };
 
-  static TB_DEVICE u32 piece(int round) { return round * block_threads + threadIdx.x % block_threads; }
-
-  template <class V, int Width>
-  static TB_DEVICE V load(const Rows& rows, int row, int column, bool exists) {
-    return rows.window.load<V>(row * rows.pitch + column * sizeof(Element),
-                               exists && row < rows.count && (Width % 64 == 0 || column < Width));
+  TB_DEVICE void fetch(const Rows& rows) {
+    TB_UNROLL for (int round = 0; round < rounds; ++round) {
+      const Patch patch(piece(round));
+      TB_UNROLL for (int e = 0; e < 4; ++e) {
+        held[round][e] = load<Quad, VALUE_DIM>(rows, patch.first_key() + e, 64 * patch.b + 4 * patch.i,
+                                               piece(round) < patches);
+      }
+    }
   }
 
-  Chunk keys_[key_rounds];
-  Quad values_[value_rounds][4];
+  TB_DEVICE void publish(Chunk* tile) const {
+    TB_UNROLL for (int round = 0; round < rounds; ++round) {
+      if (piece(round) >= patches) break;
+      const Patch patch(piece(round));
+      Chunk* first = tile + 64 * patch.b * Layout::pitch + Layout::index(patch.i, patch.chunk);
+      TB_UNROLL for (int j = 0; j < 4; ++j) {
+        reinterpret_cast<Quad*>(first + 16 * j * Layout::pitch)[patch.half] =
+            cdna::quad_across<Element, Element>(held[round], j);
+      }
+    }
+  }
+
+  static TB_DEVICE Operand read(const Chunk* tile, int square, int slice) {
+    return read_rows<Layout>(tile, square, slice);
+  }
+
+  // Of a strip's sums, a lane's `index`th four neighbours, and their first column.
+  static TB_DEVICE cdna::Square four(const cdna::Square* sums, int index) {
+    const cdna::Square* first = sums + index / 4 * 4;
+    return cdna::Square{first[0][index % 4], first[1][index % 4], first[2][index % 4], first[3][index % 4]};
+  }
+  static TB_DEVICE int column(int group, int index) { return index / 4 * 64 + 16 * group + index % 4 * 4; }
+};
+#endif
+
+struct Stage {
+  Chunk keys[Keys::chunks], values[Values::chunks];
 };
 
 // A wave's share of the tile.
@@ -112,8 +154,8 @@ struct Attention {
     cdna::read_ahead<value_reads + key_reads, AHEAD>(
         [&](int i) {
           const int k = i - value_reads;
-          return k < 0 ? read<ValueLayout>(stage.values, i % value_squares, i / value_squares)
-                       : read<KeyLayout>(stage.keys, k % key_squares, k / key_squares);
+          return k < 0 ? Values::read(stage.values, i % value_squares, i / value_squares)
+                       : read_rows<KeyLayout>(stage.keys, k % key_squares, k / key_squares);
         },
         [&](int i, const Operand& other) {
           const int k = i - value_reads;
@@ -167,12 +209,6 @@ struct Attention {
       compute_now(rows[strip].sum);
     }
   }
-
-  template <class Layout>
-  static TB_DEVICE Operand read(const Chunk* tile, int square, int slice) {
-    const Chunk* own = tile + Layout::index(lane_index() % 16, slice % 2 * 4 + lane_index() / 16);
-    return {{own[16 * square * Layout::pitch + slice / 2 * 8]}};
-  }
 };
 
 TB_DEVICE void store(const Problem& p, const Span& span, int wave_row, int head, Attention& attention) {
@@ -184,15 +220,12 @@ TB_DEVICE void store(const Problem& p, const Span& span, int wave_row, int head,
     if (row >= span.own.count) continue;
     if (LSE && lane < 16) p.lse[p.lse_index(span.own.start + row, head)] = softmax.log_sum_exp();
     const float factor = softmax.normalizer();
-    TB_UNROLL for (int eight = 0; eight < value_columns / 32; ++eight) {
-      const int column = eight / 2 * 64 + lane / 16 * 16 + eight % 2 * 8;
-      const auto at = [&](int c) {
-        return attention.output.at[strip][eight / 2 * 4 + c % 4][eight % 2 * 2 + c / 4] * factor;
-      };
-      Chunk chunk;
-      TB_UNROLL for (int word = 0; word < 4; ++word)
-        chunk[word] = pack_pair<Element>(at(2 * word), at(2 * word + 1));
-      if (column < VALUE_DIM) *reinterpret_cast<Chunk*>(span.own_row(p.o, row, head) + column) = chunk;
+    TB_UNROLL for (int index = 0; index < value_columns / 16; ++index) {
+      const int column = Values::column(lane / 16, index);
+      const cdna::Square four = Values::four(attention.output.at[strip], index) * factor;
+      if (VALUE_DIM < value_columns && column >= VALUE_DIM) continue;
+      *reinterpret_cast<Quad*>(span.own_row(p.o, row, head) + column) =
+          Quad{pack_pair<Element>(four[0], four[1]), pack_pair<Element>(four[2], four[3])};
     }
   }
 }
@@ -204,10 +237,15 @@ TB_DEVICE void attend(const Problem& p, const Tile& tile) {
   const int late = wave_index() / (WAVES / 2), steps = span.steps(tile_rows, STEP);
   const auto key_of = [&](int step) { return span.first_step() + step * STEP; };
   const Run needed{span.other.start, smaller(span.other.count, key_of(steps))};
-  Fetched fetched;
+  Keys keys;
+  Values values;
+  const auto publish = [&](Stage& stage) {
+    keys.publish(stage.keys);
+    values.publish(stage.values);
+  };
   const auto fetch = [&](int turn) {
-    fetched.fetch_keys({p.k, needed, key_of(turn), tile.kv_head});
-    fetched.fetch_values({p.v, turn > 0 ? needed : Run{}, key_of(larger(turn - 1, 0)), tile.kv_head});
+    keys.fetch({p.k, needed, key_of(turn), tile.kv_head});
+    values.fetch({p.v, turn > 0 ? needed : Run{}, key_of(larger(turn - 1, 0)), tile.kv_head});
   };
 
   fetch(0);
@@ -215,10 +253,10 @@ TB_DEVICE void attend(const Problem& p, const Tile& tile) {
   TB_UNROLL for (Softmax& row : attention.rows)
     row = p.before_keys(head, lane_index() < 16);
   const Scoring scoring = p.scoring();
-  fetched.publish(stages[0]);
+  publish(stages[0]);
   fetch(1);
   if (late) {
-    fetched.publish(stages[1]);
+    publish(stages[1]);
     fetch(2);
   }
   change_turns();
@@ -227,7 +265,7 @@ TB_DEVICE void attend(const Problem& p, const Tile& tile) {
     attention.multiply<true>(stages[step & 1]);
     change_turns();
     attention.mask(span, wave_row, key_of(step));
-    fetched.publish(stages[(step + 1 + late) & 1]);
+    publish(stages[(step + 1 + late) & 1]);
     fetch(step + 2 + late);
     attention.weigh(scoring);
     change_turns();

@@ -1,7 +1,7 @@
 // Latent attention on CDNA, for many heads. Each of a block's waves keeps 16 rows' queries and sums in its
 // registers, so that up to 128 rows share one read of the cache. A strip of keys (cdna.h) goes through
 // registers, where fp8 is widened, to a stage in shared memory. Every wave reads it twice: as keys,
-// and as values, which it transposes as streaming.hip does.
+// and as values, which it transposes as streaming.hip does, or with gfx950's TRANSPOSING_READS.
 //
 // With PING_PONG half the waves run half a strip late, so that one wave of a SIMD multiplies while the other
 // takes exponentials.
@@ -57,15 +57,23 @@ class Fetched {
 TB_DEVICE Square products_of(const Chunk (&queries)[key_chunks], const Chunk* stage) {
   const Chunk* own = stage + (lane_index() % 16 * pitch + lane_index() / 16);
   Square products{};
-  read_ahead<key_chunks, 3>([&](int c) { return own[4 * c]; },
-                            [&](int c, const Chunk& key) {
-                              TB_UNROLL for (int half = 0; half < 2; ++half)
-                                products =
-                                    multiply_add<T>(half_of(queries[c], half), half_of(key, half), products);
-                            });
+  read_ahead<key_chunks, 3>(
+      [&](int c) { return own[4 * c]; },
+      [&](int c, const Chunk& key) { Mma<T, 16, WIDE>::multiply(products, {queries[c]}, {key}); });
   return products;
 }
 
+#if TRANSPOSING_READS
+TB_DEVICE void add_values(Square (&sums)[squares], Quad weights, const Chunk* stage) {
+  read_ahead<squares, 6>([&](int j) { return read_transposed<pitch>(stage + 2 * j); },
+                         [&](int j, Quad values) { sums[j] = multiply_add<T>(weights, values, sums[j]); });
+}
+
+TB_DEVICE void store(const RowOutput& output, const Square (&sums)[squares], int group) {
+  TB_UNROLL for (int j = 0; j < squares; ++j)
+    output.store(16 * j + 4 * group, sums[j]);
+}
+#else
 // Square 4 * b + j gets the columns 64 * b + 4 * i + j.
 TB_DEVICE void add_values(Square (&sums)[squares], Quad weights, const Chunk* stage) {
   struct Patch {
@@ -89,6 +97,16 @@ TB_DEVICE void add_values(Square (&sums)[squares], Quad weights, const Chunk* st
           sums[4 * b + j] = multiply_add<T>(weights, columns[j], sums[4 * b + j]);
       });
 }
+
+TB_DEVICE void store(const RowOutput& output, const Square (&sums)[squares], int group) {
+  TB_UNROLL for (int first = 0; first < squares; first += 4) {
+    TB_UNROLL for (int e = 0; e < 4; ++e) {
+      output.store(16 * first + 16 * group + 4 * e,
+                   Square{sums[first][e], sums[first + 1][e], sums[first + 2][e], sums[first + 3][e]});
+    }
+  }
+}
+#endif
 
 }  // namespace
 
@@ -133,10 +151,5 @@ extern "C" __global__ void __launch_bounds__(threads) decode_many_heads(TB_PARAM
   const int lane = fresh_thread_index() % wave_size, own_row = 16 * wave + lane % 16;
   if (place.token(own_row) >= query_tokens) return;
   const RowOutput output(p, place, own_row, rows.softmax, splits, split_sums, split_weights);
-  TB_UNROLL for (int first = 0; first < squares; first += 4) {
-    TB_UNROLL for (int e = 0; e < 4; ++e) {
-      output.store(16 * first + lane / 16 * 16 + 4 * e,
-                   Square{sums[first][e], sums[first + 1][e], sums[first + 2][e], sums[first + 3][e]});
-    }
-  }
+  store(output, sums, lane / 16);
 }

@@ -101,6 +101,18 @@ TB_DEVICE Quad quad_across(const Words (&rows)[4], int index) {
   return {pair(rows[0], rows[1]), pair(rows[2], rows[3])};
 }
 
+#ifdef __gfx950__
+// Of a square of 16-bit floats in shared memory, whose rows are `Pitch` chunks apart: column lane % 16 of the
+// four rows from lane / 16 * 4. Each lane names four neighbours in a row, and the instruction transposes them
+// among 16 lanes.
+template <int Pitch>
+TB_DEVICE Quad read_transposed(const Chunk* square) {
+  using Shared = __attribute__((address_space(3))) Vector<short, 4>*;
+  const Quad* own = reinterpret_cast<const Quad*>(square) + (lane_index() / 4 * 2 * Pitch + lane_index() % 4);
+  return bit_cast<Quad>(__builtin_amdgcn_ds_read_tr16_b64_v4i16((Shared)own));
+}
+#endif
+
 // Orders the instructions since the last fence: `Times` over, one matrix instruction and `Others` of the
 // vector unit.
 template <int Times, int Others>

@@ -263,6 +263,15 @@ STANDIN_INLINE auto __builtin_amdgcn_cvt_pkrtz(float low, float high) {
   return __builtin_bit_cast(standin::Vector<unsigned, 4>,
                             __builtin_ia32_vcvtps2ph(standin::Vector<float, 4>{low, high}, toward_zero))[0];
 }
+// In each 16 lanes, lane i gets element i % 4 of what lanes i / 4, i / 4 + 4, ... have read.
+STANDIN_INLINE auto __builtin_amdgcn_ds_read_tr16_b64_v4i16(__attribute__((address_space(3))) void* from) {
+  const auto own = *(const standin::Vector<short, 4>*)from;
+  const int lane = standin_state.lane;
+  standin::Vector<short, 4> column;
+  for (int row = 0; row < 4; ++row)
+    column[row] = standin::exchange(own, lane / 16 * 16 + 4 * row + lane % 16 / 4)[lane % 4];
+  return column;
+}
 
 #if STANDIN_HAS_FP8
 STANDIN_INLINE standin::Vector<float, 2> __builtin_amdgcn_cvt_pk_f32_fp8(int word, bool upper) {

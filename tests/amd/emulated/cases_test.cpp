@@ -55,6 +55,17 @@ TEST(EmulatedDecode, TheVariantsForCdnaMatchFloat64) {
   }
 }
 
+// The configs that the other tests draw may leave these out.
+TEST(EmulatedDecode, TransposingReadsMatchFloat64) {
+  const Edit always{"#if TRANSPOSING_READS", "#if 1"};
+  EXPECT_EQ(check_case(emulated("gfx950"), {"mla_decode", "batch=1 heads=20 context=40"}, {"many_heads"}, 1,
+                       always),
+            "");
+  EXPECT_EQ(check_case(emulated("gfx950"), {"attention", "tokens=70 heads=1 kv_heads=1 head_dim=80"},
+                       {"ping_pong"}, 1, always),
+            "");
+}
+
 TEST(EmulatedDecode, AKernelThatLetsUnusedSlotsInIsCaught) {
   const Edit one_more{"first_key, end_key);", "first_key, end_key + 1);"};
   EXPECT_NE(check_case(emulated("gfx942"), decode_table().cases[0], {"tiled"}, 1, one_more), "");

@@ -29,6 +29,13 @@ TEST_F(RealRocm, AttentionDecodeAndMoeCompileToMatrixInstructionsWithoutScratch)
     expect_instruction_and_no_scratch(*table, "^v_(mfma|wmma)_f32_16x16");
 }
 
+TEST_F(RealRocm, AttentionAndMlaTransposeAsTheyReadOnGfx950) {
+  const Table table{{model("gfx950", "attention", "tokens=8192 heads=64 kv_heads=8 head_dim=128"),
+                     model("gfx950", "mla_decode", "batch=32 heads=128 context=4096")},
+                    {}};
+  expect_instruction_and_no_scratch(table, "^ds_read_b64_tr_b16 ");
+}
+
 TEST_F(RealRocm, TheRowOperatorsCompileFor16ByteLoadsWithoutScratch) {
   expect_instruction_and_no_scratch(row_table(), "^(global|flat)_load_(dwordx4|b128) ");
 }
