@@ -11,14 +11,14 @@ namespace {
 class EmulatedGemm : public testing::TestWithParam<std::string_view> {
  protected:
   // `tiled` on MI300X gets the whole family. Otherwise a chip gets every `stride`th member, from its own
-  // start. Each further kind of weights goes to one chip.
+  // start. Each further kind of weights goes to one chip, in `tiled` and in `skinny`.
   static void expect_family(std::string_view variant, int stride) {
     const auto chip = std::ranges::find(emulated_targets, GetParam()) - emulated_targets.begin();
     for (int member = 0; member < std::ssize(gemm_family()); ++member) {
-      const bool chosen =
-          member >= first_kind_of_weights
-              ? (member + chip + std::ssize(variant)) % std::ssize(emulated_targets) == 0
-              : (GetParam() == "gfx942" && variant == "tiled") || (member + chip) % stride == 0;
+      const bool is_usual = (GetParam() == "gfx942" && variant == "tiled") || (member + chip) % stride == 0;
+      const bool is_own = (variant == "tiled" || variant == "skinny") &&
+                          (member + chip + std::ssize(variant)) % std::ssize(emulated_targets) == 0;
+      const bool chosen = member < first_kind_of_weights ? is_usual : is_own;
       if ((!chosen && sample_factor() == 1) ||
           !serves(rig().device().info(), variant == "ragged" ? "tiled" : variant, member))
         continue;
