@@ -13,10 +13,17 @@ PROMPTS = [list(range(3, 73)), [*range(3, 40), 99, 98], [7]]
 if __name__ == "__main__":
     import vllm
     from vllm.model_executor.kernels.linear.scaled_mm.cpu import CPUFp8BlockScaledMMKernel
+    from vllm.model_executor.layers.fused_moe.experts import cpu_moe
+    from vllm.v1.attention.backends.cpu_attn import CPUAttentionBackend
 
-    # vLLM builds an fp8 layer only on a processor with AMX. Ours replaces that kernel, so any will do.
+    # Ours replace these kernels, which ask for a processor with AMX or for larger pages than a GPU has.
     CPUFp8BlockScaledMMKernel.is_supported = lambda *_: (True, None)
+    for name, kernel in vars(cpu_moe).items():
+        if name.startswith("CPUExperts"):
+            kernel._supports_current_device = staticmethod(lambda: True)
+    CPUAttentionBackend.get_supported_kernel_block_sizes = staticmethod(lambda *_, **__: [16])
 
+    engines = []  # one that is collected would end the process groups of the next
     for folder in sys.argv[2:]:
         # vLLM would inspect the class in a process of its own, which takes as long as its import.
         (name,) = json.loads(Path(folder, "config.json").read_text())["architectures"]
@@ -29,6 +36,7 @@ if __name__ == "__main__":
             "enable_prefix_caching": True,
         }
         llm = vllm.LLM(folder, skip_tokenizer_init=True, **settings | json.loads(sys.argv[1]))
+        engines.append(llm)
         sampling = vllm.SamplingParams(
             max_tokens=4, temperature=0, logprobs=20, ignore_eos=True, detokenize=False
         )

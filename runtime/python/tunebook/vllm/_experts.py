@@ -127,12 +127,16 @@ class Experts:
         router, kind = self._router, type(self._router).__name__
         if self._layer.expert_map is not None:
             return None
+        if kind == "CPURouter" and router.custom_routing_function is None:
+            kind = "GroupedTopKRouter" if router.use_grouped_topk else "FusedTopKRouter"
         if kind == "FusedTopKRouter" and router.scoring_func == "softmax":
             return "softmax"
         is_biased = kind == "GroupedTopKRouter" and router.e_score_correction_bias is not None
         return (
             "sigmoid"
-            if is_biased and router.scoring_func == "sigmoid" and not router.num_fused_shared_experts
+            if is_biased
+            and router.scoring_func == "sigmoid"
+            and not getattr(router, "num_fused_shared_experts", 0)
             else None
         )
 
