@@ -43,8 +43,13 @@ double expected_improvement(double lead, double variance) {
 // Speeds are divided by their spread here, so that the priors hold for flat and steep spaces alike.
 class GaussianProcess::Model {
  public:
-  Model(const std::vector<float>& feature_weights, std::vector<Hint> hints)
-      : width_(static_cast<Index>(feature_weights.size())), hints_(std::move(hints)), prior_(width_ + 2) {
+  Model(const std::vector<float>& feature_weights, std::vector<Hint> hints, float additive_variance)
+      : width_(static_cast<Index>(feature_weights.size())),
+        hints_(std::move(hints)),
+        additive_(Eigen::Map<const VectorXf>(feature_weights.data(), width_)),
+        prior_(width_ + 2) {
+    additive_[0] = 0;  // the variant's label
+    additive_ *= additive_variance / std::max(additive_.sum(), 1e-9F);
     for (Index f = 0; f < width_; ++f) prior_[f] = std::log(feature_weights[f]);
     prior_.tail(2) << std::log(usual_signal), std::log(usual_noise);
     logs_ = prior_;
@@ -144,10 +149,22 @@ class GaussianProcess::Model {
     return batch;
   }
 
+  // The part of the covariance that is not learnt: that of the hints, and of each feature by itself.
+  [[nodiscard]] MatrixXf fixed_part(const Batch& rows, const Batch& columns) const {
+    MatrixXf covariance = rows.hints * columns.hints.transpose();
+    for (Index f = 0; f < width_; ++f) {
+      for (Index j = 0; j < covariance.cols() && additive_[f] > 0; ++j) {
+        covariance.col(j).array() +=
+            additive_[f] * (1 - (rows.features.col(f).array() - columns.features(j, f)).abs()).max(0.0F);
+      }
+    }
+    return covariance;
+  }
+
   [[nodiscard]] MatrixXf cross(const Batch& rows, const Batch& columns) const {
     const VectorXf weights = logs_.head(width_).array().exp().cast<float>();
     const auto scale = static_cast<float>(signal());
-    MatrixXf covariance = rows.hints * columns.hints.transpose();
+    MatrixXf covariance = fixed_part(rows, columns);
     ArrayXf squared(rows.features.rows());
     for (Index j = 0; j < covariance.cols(); ++j) {
       squared.setZero();
@@ -166,7 +183,7 @@ class GaussianProcess::Model {
       factor_.triangularView<Eigen::Lower>().solveInPlace(posterior.explained);
     posterior.variance =
         batch.hints.rowwise().squaredNorm() - posterior.explained.colwise().squaredNorm().transpose();
-    posterior.variance.array() += static_cast<float>(signal());
+    posterior.variance.array() += static_cast<float>(signal()) + additive_.sum();
     return posterior;
   }
 
@@ -180,12 +197,12 @@ class GaussianProcess::Model {
         differences.col(f).segment(pair, j) = (feature.head(j) - feature[j]).square().min(1.0F);
       }
     }
-    const MatrixXf hints = known_.hints.topRows(count);
-    const MatrixXd from_hints = (hints * hints.transpose()).cast<double>();
+    const Batch first{known_.features.topRows(count), known_.hints.topRows(count), {}};
+    const MatrixXd fixed = fixed_part(first, first).cast<double>();
     VectorXd steps = VectorXd::Constant(logs_.size(), is_warm_ ? 0.2 : 0.4);
     VectorXd previous = VectorXd::Zero(logs_.size());
     for (int round = 0; round < (is_warm_ ? 3 : 12); ++round) {
-      const VectorXd slope = gradient(differences, from_hints, residuals) - (logs_ - prior_) / log_variance;
+      const VectorXd slope = gradient(differences, fixed, residuals) - (logs_ - prior_) / log_variance;
       for (Index i = 0; i < logs_.size(); ++i) {
         if (round > 0) steps[i] *= slope[i] * previous[i] > 0 ? 1.2 : 0.5;
         logs_[i] += std::clamp(slope[i], -steps[i], steps[i]);
@@ -223,7 +240,8 @@ class GaussianProcess::Model {
 
   Index width_;
   std::vector<Hint> hints_;
-  VectorXd prior_;  // the logarithms of: each feature's weight, the signal's variance, the noise's
+  VectorXf additive_;  // each feature's variance by itself
+  VectorXd prior_;     // the logarithms of: each feature's weight, the signal's variance, the noise's
   VectorXd logs_;
   bool is_warm_ = false;
   double spread_ = 1;
@@ -234,8 +252,9 @@ class GaussianProcess::Model {
   MatrixXf factor_;
 };
 
-GaussianProcess::GaussianProcess(const std::vector<float>& feature_weights, std::vector<Hint> hints)
-    : model_(std::make_unique<Model>(feature_weights, std::move(hints))) {}
+GaussianProcess::GaussianProcess(const std::vector<float>& feature_weights, std::vector<Hint> hints,
+                                 float additive_variance)
+    : model_(std::make_unique<Model>(feature_weights, std::move(hints), additive_variance)) {}
 GaussianProcess::~GaussianProcess() = default;
 
 void GaussianProcess::fit(Points points, std::span<const double> speeds) { model_->fit(points, speeds); }

@@ -2,8 +2,9 @@
 //
 //   speed = a constant + a weighted sum of hints + a smooth function of the features + noise
 //
-// The hints' weights are uncertain, so a misleading hint is outvoted by a few trials. How much each
-// feature matters is learnt by raising the marginal likelihood.
+// The function may have a part that is a sum over the features, by which a good value of one parameter
+// counts for every config that has it. The hints' weights are uncertain, so a misleading hint is outvoted by
+// a few trials. How much each feature matters is learnt by raising the marginal likelihood.
 #pragma once
 
 #include <cstddef>
@@ -32,7 +33,8 @@ class GaussianProcess {
     double improvement = 0;  // expected, over the best speed so far
   };
 
-  GaussianProcess(const std::vector<float>& feature_weights, std::vector<Hint> hints);
+  GaussianProcess(const std::vector<float>& feature_weights, std::vector<Hint> hints,
+                  float additive_variance = 0);
   GaussianProcess(const GaussianProcess&) = delete;
   GaussianProcess& operator=(const GaussianProcess&) = delete;
   ~GaussianProcess();

@@ -20,6 +20,7 @@ constexpr std::size_t searched_around = 4;      // the best trials
 constexpr int climbing_rounds = 3;
 constexpr std::size_t stalling_trials = 15;
 constexpr std::size_t fewest_trials = 32;
+constexpr std::size_t patience_without_hints = 40;
 constexpr double worthwhile_gain = 0.01;
 
 struct Trial {
@@ -60,7 +61,8 @@ class GuidedSearch final : public Search {
         random_(state.seed + 0x9e3779b97f4a7c15 * state.trials.size()),
         pool_(problem, state, random_),
         hints_(problem, state, pool_),
-        model_(hints_.feature_weights(), hints_.beliefs()),
+        settings_(hints_.any() ? GuidedSettings{} : state.without_hints),
+        model_(hints_.feature_weights(), hints_.beliefs(), settings_.additive_variance),
         is_covered_(4 * trials_of_neighbours(problem, state) >= 3 * fewest_trials) {}
 
   Proposal next(std::size_t count) override {
@@ -108,8 +110,9 @@ class GuidedSearch final : public Search {
   // The model's own figure is noisy, so it decides only how long a run of fruitless trials must be.
   [[nodiscard]] bool has_converged(double likely_gain) const {
     const std::size_t tried = state_.trials.size();
-    const std::size_t patience = hints_.are_in_doubt() || !hints_.any() ? 30 : is_covered_ ? 4 : 12;
+    const std::size_t patience = hints_.are_in_doubt() ? 30 : is_covered_ ? 4 : 12;
     const std::size_t fruitless = trials_without_gain(state_.trials);
+    if (!hints_.any()) return fruitless >= patience_without_hints;  // a model of ranks cannot foretell a gain
     if (tried < (patience == 4 ? fewest_trials / 4 : fewest_trials)) return false;
     const bool expects_nothing = likely_gain < worthwhile_gain && !hints_.are_in_doubt();
     return fruitless >= (expects_nothing || tried >= 5 * patience ? patience : 2 * patience);
@@ -122,6 +125,14 @@ class GuidedSearch final : public Search {
     const bool stalled = trials_without_gain(state_.trials) >= stalling_trials;
     if (timed < 3) return std::min(trials_.back().us, 2 * trials_[timed - 1].us);
     return trials_[stalled ? timed - 1 : timed / 2].us;
+  }
+
+  // It tells the best few apart however close they are, and hardly the slow ones. Equal times rank alike.
+  [[nodiscard]] double speed_by_rank(std::size_t index) const {
+    const double us = trials_[index].us;
+    const auto place =
+        std::isfinite(us) ? std::ranges::lower_bound(trials_, us, {}, &Trial::us) : trials_.end();
+    return 1 - 0.15 * std::log1p(static_cast<double>(place - trials_.begin()) / 2);
   }
 
   // The model learns from its first points, which are the best trials and then a spread of the others.
@@ -140,7 +151,7 @@ class GuidedSearch final : public Search {
     std::vector<double> speeds;
     for (const std::size_t i : order) {
       ids.push_back(trials_[i].id);
-      speeds.push_back(least / std::min(trials_[i].us, slow));
+      speeds.push_back(settings_.by_rank ? speed_by_rank(i) : least / std::min(trials_[i].us, slow));
     }
     if (!has_time) {  // nothing has worked yet: go by the hints, and away from what failed
       ids.push_back(batch_.empty() ? pool_.draw(1).front() : batch_.front());
@@ -149,11 +160,36 @@ class GuidedSearch final : public Search {
     model_.fit(hints_.points(ids), speeds);
   }
 
+  // Offers the model's choice among `ids`, and returns the speed that it expects them to add.
+  double offer_best_of(const std::vector<Id>& ids, std::size_t count) {
+    double speedup = 0;
+    for (const auto& choice : model_.choose(hints_.points(ids), count)) {
+      offer(ids[choice.index]);
+      speedup = std::hypot(speedup, choice.improvement);  // gains overlap: only the best of them counts
+    }
+    return speedup;
+  }
+
+  // A peak may be one step from the best config, and too narrow for the model to expect it.
+  double offer_nearby() {
+    if (!settings_.searches_nearby || trials_.size() < stalling_trials || !std::isfinite(trials_.front().us))
+      return 0;
+    std::size_t count = 0;
+    for (std::size_t place = batch_.size(); place < count_; ++place)
+      count += (trials_.size() + place) % 3 == 0 ? 1 : 0;
+    std::vector<Id> nearby;
+    if (count > 0) pool_.add_neighbours(trials_.front().id, 0, nearby);
+    std::erase_if(nearby, [&](Id id) { return pool_.is_taken(id); });
+    return offer_best_of(nearby, count);
+  }
+
   // Fills the batch, and returns the speed that it is expected to add, as a share of the best.
   double offer_by_model() {
     std::vector<Id> fresh = pool_.draw(std::max<std::size_t>(count_, scoring_effort / (trials_.size() + 20)));
     if (fresh.empty()) return 0;
     fit();
+    const double nearby_speedup = offer_nearby();
+    if (batch_.size() == count_) return nearby_speedup;
     fresh.insert(fresh.end(), hints_.favourites().begin(), hints_.favourites().end());
     fresh.insert(fresh.end(), runners_up_.begin(), runners_up_.end());
     for (std::size_t i = 0; i < std::min<std::size_t>(trials_.size(), searched_around); ++i)
@@ -177,18 +213,14 @@ class GuidedSearch final : public Search {
     runners_up_.clear();
     for (std::size_t i = 0; i < std::min(scored.size(), 40 * wanted); ++i)
       runners_up_.push_back(scored[i].second);
-    double speedup = 0;
-    for (const auto& choice : model_.choose(hints_.points(runners_up_), wanted)) {
-      offer(runners_up_[choice.index]);
-      speedup = std::hypot(speedup, choice.improvement);  // gains overlap: only the best of them counts
-    }
-    return speedup;
+    return std::hypot(nearby_speedup, offer_best_of(runners_up_, wanted));
   }
 
   const SearchState& state_;
   std::mt19937_64 random_;
   Pool pool_;
   Hints hints_;
+  GuidedSettings settings_;
   GaussianProcess model_;
   bool is_covered_;            // by the searches of its neighbours
   std::size_t seen_ = 0;       // of state_.trials

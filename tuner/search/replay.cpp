@@ -10,7 +10,7 @@ ReplayResult replay(const RecordedSpace& space, const std::vector<std::vector<Ob
                     const ReplaySettings& settings) {
   constexpr double never = std::numeric_limits<double>::infinity();
   const Problem problem(*space.definition, {}, {});
-  SearchState state{.strategy = settings.strategy};
+  SearchState state{.strategy = settings.strategy, .without_hints = settings.without_hints};
   std::unordered_map<std::uint64_t, std::optional<double>> times;
   double best_recorded = never;
   for (const Observation& trial : space.trials) {
@@ -26,9 +26,10 @@ ReplayResult replay(const RecordedSpace& space, const std::vector<std::vector<Ob
   for (std::size_t run = 0; run < settings.seeds; ++run) {
     state.seed = settings.first_seed + run;
     state.trials.clear();
-    const auto search = start_search(problem, state);
+    std::unique_ptr<Search> search;
     double best = never;
     while (state.trials.size() < evals) {
+      if (!search || settings.batch > 1) search = start_search(problem, state);  // afresh, as the tuner does
       const Proposal proposal = search->next(std::min(settings.batch, evals - state.trials.size()));
       if (proposal.configs.empty() || (proposal.converged && settings.stop_when_converged)) break;
       for (const Config& config : proposal.configs) {

@@ -24,6 +24,7 @@ struct ReplaySettings {
   std::uint64_t first_seed = 0;
   std::size_t batch = 1;
   bool stop_when_converged = false;
+  GuidedSettings without_hints = settings_without_hints;
 };
 
 struct ReplayResult {

@@ -29,6 +29,17 @@ struct Precedent {
   std::vector<Observation> trials;
 };
 
+// How the guided search goes about it. These defaults are for a search that has a cost or a precedent.
+struct GuidedSettings {
+  bool by_rank = false;          // the model learns the trials' order, and not their speeds
+  bool searches_nearby = false;  // every third trial differs from the best in one parameter
+  float additive_variance = 0;   // of the part of the speed that each feature gives by itself
+};
+
+// For a search that has neither. tests/bench/search_choice_bench.cpp chooses them.
+constexpr GuidedSettings settings_without_hints{
+    .by_rank = true, .searches_nearby = true, .additive_variance = 3};
+
 struct SearchState {
   Strategy strategy = Strategy::guided;
   std::uint64_t seed = 0;
@@ -39,6 +50,7 @@ struct SearchState {
   bool cost_is_fitted = true;  // on this target; if not, it cannot end the search or rule a variant out
   bool is_hurried = false;     // a space whose configs are hard to find counts as empty
   std::vector<Config> among;   // if not empty, the whole space: a recorded one
+  GuidedSettings without_hints = settings_without_hints;
 };
 
 struct Proposal {
