@@ -22,7 +22,8 @@ import tunebook
 
 ROOT = Path(__file__).parents[2]
 STANDIN = Path(os.environ.get("TUNEBOOK_STANDIN", "/nonexistent"))
-ROCM = os.environ.get("ROCM_PATH", str(ROOT / "build-rocm"))
+# Triton needs no ROCm. The stand-in is the quickest to compile the checking kernels with.
+ROCM = {"ROCM_PATH": str(STANDIN)} if STANDIN.exists() else {}
 
 SCALE = """
 import triton
@@ -39,7 +40,7 @@ def scale(x, y, n, stride, factor, BLOCK: tl.constexpr, KIND: tl.constexpr = "pl
 
 def tune(*words, status=0, **variables):
     command = [sys.executable, "-c", "from tunebook._tuning import main; main()", *map(str, words)]
-    variables = os.environ | {"ROCM_PATH": ROCM} | variables
+    variables = os.environ | ROCM | variables
     done = subprocess.run(command, capture_output=True, text=True, env=variables, check=False)
     assert done.returncode == status, done.stderr
     return done.stdout + done.stderr
@@ -179,7 +180,6 @@ def test_clusters_widen_the_grid_and_each_block_gets_its_scratch(compile_for):
 @pytest.mark.skipif(not STANDIN.exists(), reason="TUNEBOOK_STANDIN does not name the HIP stand-in")
 def test_it_is_tuned_and_shipped_and_runs_without_python():
     """The stand-in cannot run Triton's code, so that is swapped for a kernel with the same parameters."""
-    on_standin = functools.partial(tune, ROCM_PATH=str(STANDIN))
     Path("twin.hip").write_text("""
         extern "C" __global__ void scale(const float* x, float* y, int n, float factor, void* a, void* b) {
           const int at = blockIdx.x * blockDim.x + threadIdx.x;
@@ -190,8 +190,8 @@ def test_it_is_tuned_and_shipped_and_runs_without_python():
     step = {"kernel": "scale", "grid": [1], "block": [1], "args": ["x", "y", "factor", "factor", 0, 0]}
     twin["variants"] = {"plain": {"source": "twin.hip", "launch": [step]}}
     Path("twin.json").write_text(json.dumps(twin))
-    on_standin("compile", "--arch", "gfx942", "--op", "twin.json", "n=1", "--db", "twin.db")
-    on_standin("show", "twin.db", "--dump-code", "twin")
+    tune("compile", "--arch", "gfx942", "--op", "twin.json", "n=1", "--db", "twin.db")
+    tune("show", "twin.db", "--dump-code", "twin")
     swap = f"""
 def swapped(*arguments, real=triton.compile, **options):
     compiled = real(*arguments, **options)
@@ -200,26 +200,26 @@ def swapped(*arguments, real=triton.compile, **options):
 triton.compile = swapped
 """
     define(SCALE + swap, params={"num_warps": [1, 4]})
-    assert "2 new trials (0 failed)" in on_standin("--op", "scale.json", "--device", "hip", "n=320")
-    on_standin("pack", "tunebook.db", "-o", "app.db")
-    assert "1 passed" in on_standin("verify", "app.db", TUNEBOOK_PYTHON="/nonexistent")
-    assert " fast " in on_standin("query", "app.db", "n=4096")
-    assert " plain " in on_standin("query", "app.db", "n=4097")  # the winner takes n for a multiple of 16
+    assert "2 new trials (0 failed)" in tune("--op", "scale.json", "--device", "hip", "n=320")
+    tune("pack", "tunebook.db", "-o", "app.db")
+    assert "1 passed" in tune("verify", "app.db", TUNEBOOK_PYTHON="/nonexistent")
+    assert " fast " in tune("query", "app.db", "n=4096")
+    assert " plain " in tune("query", "app.db", "n=4097")  # the winner takes n for a multiple of 16
 
 
 @pytest.mark.parametrize(
     ("source", "message"),
     [
         (SCALE.replace("at * stride", "at * strid"), "scale.py:10: error: NameError('strid is not defined')"),
-        (SCALE.replace("def scale", "def other"), "scale.py: error: it has no @triton.jit function scale"),
+        ("import absent" + SCALE, "tune: scale.py: cannot be imported by"),
         (SCALE.replace(' = "plain"', ""), "has the constexpr KIND, which is no parameter"),
         (SCALE.replace("stride, factor", "factor"), "has 4 parameters, and the definition passes 5"),
     ],
-    ids=["undefined", "kernel", "constexpr", "arguments"],
+    ids=["undefined", "import", "constexpr", "arguments"],
 )
 def test_a_mistake_in_the_source_is_named(source, message):
     define(source)
-    assert message in tune("compile", "--arch", "sm_90a", "--op", "scale.json", "n=1", status=1)
+    assert message in tune("compile", "--arch", "gfx942", "--op", "scale.json", "n=1", status=1)
 
 
 def test_a_block_and_a_missing_triton_are_named():

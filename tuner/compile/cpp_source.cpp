@@ -7,14 +7,14 @@ namespace tb {
 namespace {
 
 std::string cpp_type(DataType type, const DeviceInfo& device, const TypeHeaders& headers) {
-  const std::string name{name_of(type)};
+  std::string name{name_of(type)};
   if (type == DataType::f16 && headers.fp16) return "__half";
   if (type == DataType::bf16 && headers.bf16) return "__nv_bfloat16";
   if (type == DataType::e4m3fn && headers.fp8) return "__nv_fp8_e4m3";
   if (type == DataType::e4m3fnuz && headers.fp8) return "__hip_fp8_e4m3_fnuz";
   if (type == DataType::e5m2 && headers.fp8) return "__nv_fp8_e5m2";
   if (headers.numbers && type != DataType::boolean) return "tb::" + name;
-  const std::string wide = device.backend == Backend::cpu ? "long" : "long long";  // as int64_t is
+  std::string wide = device.backend == Backend::cpu ? "long" : "long long";  // as int64_t is
   switch (type) {
     case DataType::f32:
       return "float";

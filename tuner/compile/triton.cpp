@@ -88,7 +88,7 @@ class TritonCode final : public VariantCode {
     const std::string text = read_file(path, std::size_t{16} << 20);
     hash_ = hash_id({hash_, text});
     files_.emplace_back(name, text);
-    for (std::string_view rest = text; !rest.empty();) {
+    for (std::string_view rest = without_byte_order_mark(text, path.string()); !rest.empty();) {
       for (const std::filesystem::path& file : imported_files(take_line(rest), name)) {
         std::error_code error;
         const auto folder = std::ranges::find_if(folders_, [&](const std::filesystem::path& each) {
@@ -126,6 +126,8 @@ Compiled TritonCompiler::compile(const Unit& unit) {
     if (error.kind() != ErrorKind::bad_input) throw;
     return {.log = error.what()};
   }
+  // The machine's fault is not stored against a config.
+  if (reply.contains("unfit")) fail(ErrorKind::failure, "{}", reply["unfit"].get<std::string>());
   Compiled compiled{.needs_driver = reply.at("needs_driver"), .over_limits = reply.at("over_limits")};
   if (unit.backend == Backend::hip && !blobs.empty()) {
     compiled.object = blobs.front();

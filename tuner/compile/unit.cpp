@@ -120,7 +120,7 @@ std::size_t Source::add(File file, const std::vector<File>& folders) {
     if (!found && !file.built_in && !floats_header_for(name).empty())
       found = File{floats_header_for(name), true, {}};
     if (found) line = fmt::format("#include \"{}\"", header_name(add(*found, folders)));
-    if (!found && !file.built_in && is_standard_header(name)) standard_headers_.insert(name);
+    if (!found && is_standard_header(name)) standard_headers_.insert(name);
   }
   files_[index].text = std::move(text);
   return index;

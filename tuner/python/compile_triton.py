@@ -36,11 +36,14 @@ def answer(request: dict[str, Any], sources: list[bytearray]) -> tuple[Any, list
     if not request:
         return version(), []
     if version() != request["version"]:
-        raise ValueError(f"error: a machine has {version() or 'no Triton'}, and not {request['version']}")
+        return {"unfit": f"a machine has {version() or 'no Triton'}, and not {request['version']}"}, []
     os.environ["TRITON_DISABLE_LINE_INFO"] = "0" if request["debug"] else "1"
     os.environ["TRITON_INTERPRET"] = "0"
     target = use_target(request["backend"], request["target"], request["wave_size"])
-    module = load(tuple(zip(request["files"], map(bytes, sources), strict=True)), target)
+    try:
+        module = load(tuple(zip(request["files"], map(bytes, sources), strict=True)), target)
+    except ImportError as error:
+        return {"unfit": f"{request['files'][0]}: cannot be imported by {sys.executable}: {error}"}, []
     macros = dict(request["macros"])
     result: dict[str, Any] = {"kernels": [], "over_limits": "", "needs_driver": 0}
     objects: list[bytes] = []

@@ -39,7 +39,7 @@ def tune_kernel(
     device: str | None = None,
     **flags: Any,
 ) -> Op:
-    """Tune a Triton function, or CUDA or HIP source as a path or as text; see docs/kernels.md.
+    """Tune a Triton function, or CUDA or HIP source as a path or as text; see docs/own_kernels.md.
 
     `args` are sample arguments by name, or a list of such samples. Other keywords are those of `tune`. Gives
     an operator that takes the tensors and the floats.
