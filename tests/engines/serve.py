@@ -18,9 +18,8 @@ if __name__ == "__main__":
 
     # Ours replace these kernels, which ask for a processor with AMX or for larger pages than a GPU has.
     CPUFp8BlockScaledMMKernel.is_supported = lambda *_: (True, None)
-    for name, kernel in vars(cpu_moe).items():
-        if name.startswith("CPUExperts"):
-            kernel._supports_current_device = staticmethod(lambda: True)
+    for kernel in (cpu_moe.CPUExpertsFp8, cpu_moe.CPUExpertsMxfp4, cpu_moe.CPUExpertsInt4):
+        kernel._supports_current_device = staticmethod(lambda: True)
     CPUAttentionBackend.get_supported_kernel_block_sizes = staticmethod(lambda *_, **__: [16])
 
     engines = []  # one that is collected would end the process groups of the next
