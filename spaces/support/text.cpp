@@ -96,7 +96,7 @@ std::string unknown_name(std::string_view kind, std::string_view name,
     const std::string other = lower_case(candidate.substr(0, longest_quote));
     return std::pair{edit_distance(wanted, other), !other.starts_with(wanted)};
   };
-  const std::string text = fmt::format("unknown {} {}", kind, quote(name));
+  std::string text = fmt::format("unknown {} {}", kind, quote(name));
   const auto nearest = std::ranges::min_element(known, {}, remoteness);
   if (nearest == known.end()) return text;
   const auto [edits, starts_otherwise] = remoteness(*nearest);

@@ -4,6 +4,7 @@
 //     search_choice_bench SEEDS BATCH DATA/spaces/*.csv    # named KERNEL-DEVICE.csv
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 #include <set>
 
