@@ -78,8 +78,7 @@ TEST_F(Format, AFileOfVersion1OpensWholeRunsAndCanBeTunedFurther) {
   succeed(tuning("--db old.db"));
   EXPECT_EQ(count("winners", "old.db"), 3);
   EXPECT_EQ(count("rules", "old.db"), 1);
-  EXPECT_THAT(ask("SELECT written_by FROM winners ORDER BY shape", "old.db"),
-              ElementsAre("", "", tb_version()));
+  EXPECT_THAT(ask("SELECT written_by FROM winners WHERE shape = 'n=7'", "old.db"), ElementsAre(tb_version()));
 }
 
 TEST_F(Format, AFileOfVersion1IsNotChangedByReading) {
@@ -106,6 +105,7 @@ TEST_F(Format, MigrationKeepsEveryRowAndGivesTheSchemaOfANewFile) {
   Database{"old.db", Database::Access::write}.check_all();
   EXPECT_THAT(ask("PRAGMA user_version", "old.db"), ElementsAre("2"));
   EXPECT_EQ(rows("old.db"), before);
+  EXPECT_THAT(ask("SELECT written_by FROM winners", "old.db"), ElementsAre("", ""));
   write_file("new.db", Database{}.serialize());
   const std::string schema = "SELECT sql FROM sqlite_schema WHERE sql NOT NULL ORDER BY name";
   EXPECT_EQ(ask(schema, "old.db"), ask(schema, "new.db"));

@@ -81,10 +81,13 @@ std::vector<std::vector<Config>> general_configs(const Problem& problem,
     return !list.empty() && !is_last_resort(problem, list.front().variant);
   };
   for (std::size_t dim = 0; dim < problem.shape().dims.size() && is_fast(likely); ++dim) {
-    const auto next = resized_version(problem, problem.shape().dims[dim] + 1, dim);
-    const auto serves = [&](const auto& list) { return is_fast(list) && next->admits(list.front()); };
-    if (!next || serves(likely) || std::ranges::any_of(lists, serves)) continue;
-    if (auto configs = best_for(*next); is_fast(configs)) add(std::move(configs));
+    const std::int64_t own = problem.shape().dims[dim];
+    for (const std::int64_t size : {own + 1, dim == 0 ? own : (own + 1) / 2}) {  // half: on twice the ranks
+      const auto next = resized_version(problem, size, dim);
+      const auto serves = [&](const auto& list) { return is_fast(list) && next->admits(list.front()); };
+      if (!next || serves(likely) || std::ranges::any_of(lists, serves)) continue;
+      if (auto configs = best_for(*next); is_fast(configs)) add(std::move(configs));
+    }
   }
   return lists;
 }
