@@ -37,3 +37,11 @@ def test_alpha_scales_a_new_files_product_and_the_releases_file_refuses_it(cpu_b
         assert c.eq(-8).all()
     with pytest.raises(tunebook.ArgumentError, match="alpha"):
         tunebook.Book(check["RELEASE_DB"]).gemm(a, b, bias=b[0, :8], activation="relu", residual=out, alpha=0)
+
+
+@pytest.mark.parametrize("line", (RELEASE / "schemas.txt").read_text().splitlines())
+def test_a_custom_op_still_takes_the_releases_calls(line):
+    from tunebook import _custom_ops, functional  # noqa: F401 - they register the ops
+
+    today = getattr(torch.ops.tunebook, line.partition("(")[0]).default._schema
+    assert today.is_backward_compatible_with(torch._C.parse_schema(f"tunebook::{line}"))

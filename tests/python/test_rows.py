@@ -203,3 +203,20 @@ def test_mistakes_name_the_argument(rows, device):
         rows.activation(x, "gelu_tanh")
     with pytest.raises(tunebook.NotFoundError, match=r"--op rope tokens=6 .* table_rows=9 "):
         tunebook.Book().rope(x[:, None], x[:, None], normal(device, 9, WIDTH))
+
+
+def test_each_fake_has_the_types_and_shapes_of_the_real_outputs(rows, device):
+    x, wide, weight = (normal(device, *shape) for shape in ((5, WIDTH), (5, 2 * WIDTH), (WIDTH,)))
+    each_row, table = torch.rand(5, device=device), torch.randn(9, 32, device=device)
+    q, k, positions = normal(device, 5, 4, 64), normal(device, 5, 2, 64), torch.arange(5, device=device)
+    for name, *arguments in (
+        ("norm", x, weight, None, x, 1e-5, False, True),
+        ("norm", x, weight, weight, None, 1e-5, True, True),
+        ("norm_backward", x, x, weight, each_row, None, x, False),
+        ("norm_backward", x, x, weight, each_row, each_row, None, True),
+        ("activation", wide, "gelu", True),
+        ("activation_backward", x, wide, "gelu", True),
+        ("elementwise", "divide", x, x[:1]),
+        ("rope", q, k, table, positions, False, False),
+    ):
+        torch.library.opcheck(getattr(torch.ops.tunebook, name), arguments, test_utils="test_faketensor")

@@ -6,46 +6,22 @@ import torch
 from torch import Tensor
 
 from tunebook import _definitions, _linear
-from tunebook._frameworks import type_name
-
-_RULE = _definitions.names(_definitions.ATTENTION_PARAMETERS)[4:]  # what follows q, k, v and lse
+from tunebook._declarations import gradients
 
 
 def _dense_rows(*tensors: Tensor) -> list[Tensor]:
     return [each if each.stride(-1) == 1 else each.contiguous() for each in tensors]
 
 
-@torch.library.custom_op(
-    "tunebook::attention",
-    mutates_args=(),
-    schema=f"({', '.join(_definitions.ATTENTION_PARAMETERS)}) -> Tensor[]",
-)
-def _forward(q: Tensor, k: Tensor, v: Tensor, lse: bool, *rule: Any) -> list[Tensor]:
-    outputs = _linear.serving.book.attention(
-        *_dense_rows(q, k, v), lse=lse, **dict(zip(_RULE, rule, strict=True))
-    )
+@_definitions.attention.op
+def _forward(q: Tensor, k: Tensor, v: Tensor, lse: bool, **rest: Any) -> list[Tensor]:
+    outputs = _linear.serving.book.attention(*_dense_rows(q, k, v), lse=lse, **rest)
     return list(outputs) if lse else [outputs]
 
 
-@_forward.register_fake
-def _(q: Tensor, k: Tensor, v: Tensor, lse: bool, *_rule: Any) -> list[Tensor]:
-    tokens, heads, head_dim = q.shape
-    outputs = _definitions.attention(
-        tokens, heads, k.shape[1], head_dim, v.shape[2], dtype=type_name(q.dtype), lse=lse
-    )
-    return _definitions.fakes(q, outputs)
-
-
-@torch.library.custom_op(
-    "tunebook::attention_backward",
-    mutates_args=(),
-    schema=f"({', '.join(_definitions.ATTENTION_BACKWARD_PARAMETERS)}) -> Tensor[]",
-)
-def _backward(
-    d_o: Tensor, q: Tensor, k: Tensor, v: Tensor, o: Tensor, lse: Tensor, *rule: Any
-) -> list[Tensor]:
-    tensors = d_o.contiguous(), *_dense_rows(q, k, v), o, lse
-    return list(_linear.serving.book.attention_backward(*tensors, **dict(zip(_RULE, rule, strict=True))))
+@_definitions.attention_backward.op
+def _backward(d_o: Tensor, q: Tensor, k: Tensor, v: Tensor, **rest: Any) -> list[Tensor]:
+    return list(_linear.serving.book.attention_backward(d_o.contiguous(), *_dense_rows(q, k, v), **rest))
 
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: list[Tensor]) -> None:
@@ -54,12 +30,8 @@ def _save(ctx: Any, inputs: tuple[Any, ...], output: list[Tensor]) -> None:
     ctx.save_for_backward(q, k, v, *output, q_starts, k_starts)
 
 
-_backward.register_fake(lambda _d_o, q, k, v, *_: [each.new_empty(each.shape) for each in (q, k, v)])
 _forward.register_autograd(
-    lambda ctx, gradients: (
-        *_backward(gradients[0], *ctx.saved_tensors, *ctx.rule),
-        *[None] * (1 + len(_RULE)),
-    ),
+    lambda ctx, d_outputs: gradients(ctx, *_backward(d_outputs[0], *ctx.saved_tensors, *ctx.rule)),
     setup_context=_save,
 )
 

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from tunebook import _definitions, _linear
+from tunebook._declarations import gradients
 from tunebook._errors import ArgumentError
-from tunebook._frameworks import type_name
 from tunebook._operators import Op
 
 _SCHEMA_TYPES = {"in": "Tensor", "int": "SymInt", "float": "float"}
@@ -45,21 +45,6 @@ def custom_op(op: Op) -> Callable[..., None]:
     return _registered.setdefault(op, getattr(torch.ops.tunebook, name).default)
 
 
-_GEMM_NAMES = _definitions.names(_definitions.GEMM_PARAMETERS)
-
-
-def _gemm(*tensors: Any, **options: Any) -> Any:
-    return _linear.serving.book.gemm(**dict(zip(_GEMM_NAMES, tensors, strict=False)), **options)
-
-
-def _fake_gemm(a: Tensor, b: Tensor, *_: Tensor | None, out_dtype: Any = None, **options: Any) -> Tensor:
-    *batch, m, k = a.mT.shape if options.get("trans_a") else a.shape
-    n = b.shape[-1 if options.get("trans_b") else -2]
-    types = {"dtype": type_name(a.dtype), "out_dtype": out_dtype and type_name(out_dtype)}
-    [c] = _definitions.fakes(a, _definitions.gemm(m, n, k, **types, **options))
-    return c.new_empty((*(batch or b.shape[:-2]), *c.shape[1:]))
-
-
 def _save_gemm(
     ctx: Any, inputs: tuple[Any, ...], keyword_only_inputs: dict[str, Any], output: Tensor
 ) -> None:
@@ -87,12 +72,13 @@ def _gemm_gradients(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         db = (db.mT if trans_b else db).sum_to_size(b.shape)
     added = zip(ctx.added_shapes, for_added, strict=False)
     d_added = [gradient.sum_to_size(shape) if needed else None for shape, needed in added]
-    return da, db, *d_added, None, None, None
+    return gradients(ctx, da, db, *d_added)
 
 
-_linear.library.define(f"gemm({', '.join(_definitions.GEMM_PARAMETERS)}) -> Tensor")
+_linear.library.define(f"gemm{_definitions.gemm.schema}")
+_gemm = _definitions.gemm.by_name(lambda **named: _linear.serving.book.gemm(**named))
 _linear.library.impl("gemm", _gemm, "CompositeExplicitAutograd")
-torch.library.register_fake("tunebook::gemm", _fake_gemm, lib=_linear.library)
+torch.library.register_fake("tunebook::gemm", _definitions.gemm.fake, lib=_linear.library)
 torch.library.register_autograd(
     "tunebook::gemm", _gemm_gradients, setup_context=_save_gemm, lib=_linear.library
 )

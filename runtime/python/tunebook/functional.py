@@ -11,9 +11,8 @@ from torch import Tensor
 
 from tunebook import _definitions, _linear
 from tunebook._attention_ops import attention as attention
-from tunebook._definitions import fakes
+from tunebook._declarations import gradients
 from tunebook._errors import ArgumentError
-from tunebook._frameworks import type_name
 
 
 def _rows(x: Tensor) -> Tensor:
@@ -36,61 +35,31 @@ def _needs_gradient(*tensors: Tensor | None) -> bool:
 # ---- Norms. A list holds the outputs that exist: y, sum, mean and rstd.
 
 
-@torch.library.custom_op("tunebook::norm", mutates_args=())
-def _norm(
-    x: Tensor,
-    weight: Tensor,
-    bias: Tensor | None,
-    residual: Tensor | None,
-    eps: float,
-    centered: bool,
-    statistics: bool,
-) -> list[Tensor]:
+@_definitions.norm.op
+def _norm(x: Tensor, residual: Tensor | None, centered: bool, **rest: Any) -> list[Tensor]:
     book = _linear.serving.book
     call = book.layernorm if centered else book.rmsnorm
-    outputs = call(
-        _rows(x), weight, bias=bias, eps=eps, residual=_maybe_rows(residual), statistics=statistics
-    )
+    outputs = call(_rows(x), residual=_maybe_rows(residual), **rest)
     return list(outputs) if isinstance(outputs, tuple) else [outputs]
 
 
-@_norm.register_fake
-def _(
-    x: Tensor, _w: Tensor, _b: Any, residual: Any, _e: float, centered: bool, statistics: bool
-) -> list[Tensor]:
-    outputs = _definitions.layernorm if centered else _definitions.rmsnorm
-    return fakes(
-        x, outputs(*x.shape, dtype=type_name(x.dtype), residual=residual is not None, statistics=statistics)
-    )
-
-
-@torch.library.custom_op("tunebook::norm_backward", mutates_args=())
-def _norm_backward(
-    dy: Tensor, x: Tensor, weight: Tensor, rstd: Tensor, mean: Tensor | None, d_sum: Tensor | None, bias: bool
-) -> list[Tensor]:
-    book = _linear.serving.book
-    return list(
-        book.norm_backward(_rows(dy), _rows(x), weight, rstd, mean, bias=bias, d_sum=_maybe_rows(d_sum))
-    )
-
-
-@_norm_backward.register_fake
-def _(_dy: Tensor, x: Tensor, _w: Tensor, _r: Tensor, _m: Any, _s: Any, bias: bool) -> list[Tensor]:
-    return fakes(x, _definitions.rmsnorm_backward(*x.shape, dtype=type_name(x.dtype), bias=bias))
+@_definitions.norm_backward.op
+def _norm_backward(dy: Tensor, x: Tensor, d_sum: Tensor | None, **rest: Any) -> list[Tensor]:
+    return list(_linear.serving.book.norm_backward(_rows(dy), _rows(x), d_sum=_maybe_rows(d_sum), **rest))
 
 
 def _save_norm(ctx: Any, inputs: tuple[Any, ...], output: list[Tensor]) -> None:
-    x, weight, bias, residual, _, centered, _ = inputs
+    x, weight, bias, residual, _, centered, *_ = inputs
     ctx.has_bias, ctx.has_residual = bias is not None, residual is not None
     ctx.save_for_backward(
         output[1] if ctx.has_residual else x, weight, output[-1], output[-2] if centered else None
     )
 
 
-def _norm_gradients(ctx: Any, gradients: list[Tensor]) -> tuple[Tensor | None, ...]:
-    d_sum = gradients[1] if ctx.has_residual else None
-    dx, d_weight, *d_bias = _norm_backward(gradients[0], *ctx.saved_tensors, d_sum, ctx.has_bias)
-    return dx, d_weight, d_bias[0] if d_bias else None, dx if ctx.has_residual else None, None, None, None
+def _norm_gradients(ctx: Any, d_outputs: list[Tensor]) -> tuple[Tensor | None, ...]:
+    d_sum = d_outputs[1] if ctx.has_residual else None
+    dx, d_weight, *d_bias = _norm_backward(d_outputs[0], *ctx.saved_tensors, d_sum, ctx.has_bias)
+    return gradients(ctx, dx, d_weight, d_bias[0] if d_bias else None, dx if ctx.has_residual else None)
 
 
 _norm.register_autograd(_norm_gradients, setup_context=_save_norm)
@@ -126,16 +95,14 @@ def layer_norm(
 # ---- Activations
 
 
-@torch.library.custom_op("tunebook::activation", mutates_args=())
-def _activation(x: Tensor, function: str, gated: bool) -> Tensor:
-    y: Tensor = _linear.serving.book.activation(_rows(x), function, gated=gated)
-    return y
+@_definitions.activation.op
+def _activation(x: Tensor, **rest: Any) -> Any:
+    return _linear.serving.book.activation(_rows(x), **rest)
 
 
-@torch.library.custom_op("tunebook::activation_backward", mutates_args=())
-def _activation_backward(dy: Tensor, x: Tensor, function: str, gated: bool) -> Tensor:
-    dx: Tensor = _linear.serving.book.activation_backward(_rows(dy), _rows(x), function, gated=gated)
-    return dx
+@_definitions.activation_backward.op
+def _activation_backward(dy: Tensor, x: Tensor, **rest: Any) -> Any:
+    return _linear.serving.book.activation_backward(_rows(dy), _rows(x), **rest)
 
 
 def _save_activation(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
@@ -143,16 +110,8 @@ def _save_activation(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     ctx.options = inputs[1:]
 
 
-@_activation.register_fake
-def _(x: Tensor, _function: str, gated: bool) -> Tensor:
-    return fakes(x, _definitions.activation(x.shape[0], x.shape[1] // (1 + gated), dtype=type_name(x.dtype)))[
-        0
-    ]
-
-
-_activation_backward.register_fake(lambda _dy, x, *_: x.new_empty(x.shape))
 _activation.register_autograd(
-    lambda ctx, dy: (_activation_backward(dy, *ctx.saved_tensors, *ctx.options), None, None),
+    lambda ctx, dy: gradients(ctx, _activation_backward(dy, *ctx.saved_tensors, *ctx.options)),
     setup_context=_save_activation,
 )
 
@@ -166,14 +125,13 @@ def activation(x: Tensor, function: str = "silu", *, gated: bool = False) -> Ten
 # ---- Elementwise
 
 
-@torch.library.custom_op("tunebook::elementwise", mutates_args=())
-def _elementwise(operation: str, a: Tensor, b: Tensor) -> Tensor:
-    y: Tensor = _linear.serving.book.elementwise(operation, _rows(a), _rows(b))
-    return y
+@_definitions.elementwise.op
+def _elementwise(a: Tensor, b: Tensor, **rest: Any) -> Any:
+    return _linear.serving.book.elementwise(a=_rows(a), b=_rows(b), **rest)
 
 
 def _save_elementwise(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    ctx.operation, a, b = inputs
+    ctx.operation, a, b, *_ = inputs
     ctx.b_shape = b.shape
     if ctx.operation in ("multiply", "divide"):
         ctx.save_for_backward(a if ctx.operation == "multiply" else output, b)
@@ -182,14 +140,13 @@ def _save_elementwise(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None
 def _elementwise_gradients(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
     if ctx.operation in ("add", "subtract"):
         db = dy.sum_to_size(ctx.b_shape)
-        return None, dy, db if ctx.operation == "add" else -db
+        return gradients(ctx, None, dy, db if ctx.operation == "add" else -db)
     other, b = ctx.saved_tensors
     da = _elementwise(ctx.operation, dy, b)
     db = dy * other if ctx.operation == "multiply" else -(da * other)
-    return None, da, db.sum_to_size(ctx.b_shape)
+    return gradients(ctx, None, da, db.sum_to_size(ctx.b_shape))
 
 
-_elementwise.register_fake(lambda _, a, _b: a.new_empty(a.shape))
 _elementwise.register_autograd(_elementwise_gradients, setup_context=_save_elementwise)
 
 
@@ -207,27 +164,24 @@ def elementwise(operation: str, a: Tensor, b: Tensor) -> Tensor:
 # ---- Rope
 
 
-@torch.library.custom_op("tunebook::rope", mutates_args=())
-def _rope(
-    q: Tensor, k: Tensor, cos_sin: Tensor, positions: Tensor | None, interleaved: bool, backward: bool
-) -> tuple[Tensor, Tensor]:
+@_definitions.rope.op
+def _rope(q: Tensor, k: Tensor, **rest: Any) -> tuple[Tensor, Tensor]:
     q, k = (each.clone(memory_format=torch.contiguous_format) for each in (q, k))
-    _linear.serving.book.rope(q, k, cos_sin, positions, interleaved=interleaved, backward=backward)
+    _linear.serving.book.rope(q, k, **rest)
     return q, k
 
 
 def _save_rope(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
-    _, _, cos_sin, positions, ctx.interleaved, ctx.is_backward = inputs
+    _, _, cos_sin, positions, ctx.interleaved, ctx.is_backward, *_ = inputs
     ctx.save_for_backward(cos_sin, positions)
 
 
 def _rope_gradients(ctx: Any, dq: Tensor, dk: Tensor) -> tuple[Tensor | None, ...]:
     if ctx.needs_input_grad[2]:
         raise ArgumentError("rope: cos_sin has no gradient; detach it")
-    return *_rope(dq, dk, *ctx.saved_tensors, ctx.interleaved, not ctx.is_backward), *[None] * 4
+    return gradients(ctx, *_rope(dq, dk, *ctx.saved_tensors, ctx.interleaved, not ctx.is_backward))
 
 
-_rope.register_fake(lambda q, k, *_: (q.new_empty(q.shape), k.new_empty(k.shape)))
 _rope.register_autograd(_rope_gradients, setup_context=_save_rope)
 
 
