@@ -22,7 +22,7 @@ TEST_P(HopperCase, MatchesTheReferenceTwice) {
       rig().plan(gemm(), problem, most_promising(problem, GetParam().variant, GetParam().params).value());
   EXPECT_EQ(bench.check(plan, expected, true).fault, std::nullopt);
 }
-INSTANTIATE_TEST_SUITE_P(Gemm, HopperCase, hopper_cases);
+INSTANTIATE_TEST_SUITE_P(Gemm, HopperCase, ::testing::ValuesIn(hopper_cases()));
 
 class HopperOptions : public GemmOnHopper, public ::testing::WithParamInterface<std::string> {};
 

@@ -129,7 +129,7 @@ TEST_P(HopperAmongOthers, FinishesWhileAnotherKernelHoldsHalfOfTheGpu) {
   EXPECT_EQ(read_flags().gave_up, 0);
   EXPECT_EQ(wrong_elements(problem, c, expected), 0);
 }
-INSTANTIATE_TEST_SUITE_P(Gemm, HopperAmongOthers, hopper_cases);
+INSTANTIATE_TEST_SUITE_P(Gemm, HopperAmongOthers, ::testing::ValuesIn(hopper_cases()));
 
 }  // namespace
 }  // namespace tb::test

@@ -24,14 +24,26 @@ using HopperCode = OnNvrtc;
 
 // The compiler only warns when it has to wait after every wgmma, which halves the speed.
 TEST_F(HopperCode, EveryMainLoopCompilesWithItsInstructionsInFlight) {
-  for (const char* shape : {"m=4096", "m=256 dtype=fp8", "m=16 dtype=fp8 scale=block", "m=4096 dtype=i8",
-                            "m=16 b_dtype=i4", "m=16 b_dtype=mxfp4", "m=64 b_dtype=fp8 scale=block",
-                            "m=512 activation=gated_silu trans_a=true trans_b=true"}) {
-    const Problem problem = on_h100(std::string{"n=8192 k=8192 "} + shape);
+  for (const std::string& shape : gemm_family(Size::model)) {
+    const Problem problem = on_h100("n=8192 k=8192 " + shape);
     const Config config = most_promising(problem).value();
     EXPECT_THAT(describe(problem.definition(), config), HasSubstr("hopper")) << shape;
     EXPECT_THAT(compile_unit(unit_of(gemm(), problem, config)).log, testing::Not(HasSubstr("serialized")))
         << shape;
+  }
+}
+
+TEST(HopperGemm, AdmitsEveryConfigOfItsTable) {
+  for (const HopperConfig& each : hopper_cases())
+    EXPECT_NE(most_promising(on_h100(std::string{each.shape}), each.variant, each.params), std::nullopt)
+        << each;
+}
+
+TEST_F(HopperCode, EveryConfigOfTheTableCompiles) {
+  for (const HopperConfig& each : hopper_cases()) {
+    const Problem problem = on_h100(std::string{each.shape});
+    const Config config = most_promising(problem, each.variant, each.params).value();
+    EXPECT_NO_THROW(compile_unit(unit_of(gemm(), problem, config))) << each;
   }
 }
 

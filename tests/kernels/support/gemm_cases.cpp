@@ -158,7 +158,47 @@ const std::vector<std::string>& gemm_family(Size size) {
       "b_dtype=fp8",
       "b_dtype=i4 group_size=0",
   };
+  static const std::vector<std::string> of_models{
+      "m=4096",
+      "m=256 dtype=fp8",
+      "m=16 dtype=fp8 scale=block",
+      "m=4096 dtype=i8",
+      "m=16 b_dtype=i4",
+      "m=16 b_dtype=mxfp4",
+      "m=64 b_dtype=fp8 scale=block",
+      "m=512 activation=gated_silu trans_a=true trans_b=true",
+  };
+  if (size == Size::model) return of_models;
   return size == Size::small ? family : more;
+}
+
+const std::vector<HopperConfig>& hopper_cases() {
+  static const std::vector<HopperConfig> cases{
+      {"m=200 n=520 k=456", "hopper_persistent", "TILE_M=128 TILE_N=256 CLUSTER_M=1 CLUSTER_N=1"},
+      {"m=200 n=520 k=456 bias=true residual=true", "hopper_persistent",
+       "TILE_M=128 TILE_N=160 CLUSTER_M=2 CLUSTER_N=2"},
+      {"m=260 n=200 k=456 activation=gated_silu out_dtype=f32", "hopper_persistent",
+       "TILE_M=128 TILE_N=128 PING_PONG=true CLUSTER_M=2 CLUSTER_N=4"},
+      {"m=1100 n=3080 k=136", "hopper_persistent", "TILE_M=128 TILE_N=96 PING_PONG=true CLUSTER_M=2"},
+      {"m=200 n=520 k=720 dtype=fp8", "hopper_persistent", "TILE_M=128 TILE_N=128 SLABS=1"},
+      {"m=200 n=520 k=720 dtype=fp8 scale=block", "hopper_persistent", "TILE_M=256 TILE_N=128"},
+      {"m=200 n=520 k=720 dtype=i8", "hopper_persistent", "TILE_M=128 TILE_N=256 CLUSTER_M=2"},
+      {"m=5 n=203 k=1160", "hopper_split", "TILE_M=8 TILE_N=64 SPLITS=1"},
+      {"m=5 n=203 k=1160", "hopper_split", "TILE_M=8 TILE_N=64 SPLITS=4"},
+      {"m=100 n=400 k=1160 activation=gated_silu", "hopper_split",
+       "TILE_M=64 TILE_N=128 SPLITS=2 CLUSTER_M=2"},
+      {"m=13 n=203 k=1168 dtype=fp8", "hopper_split", "TILE_M=16 SPLITS=3"},
+      {"m=13 n=203 k=1168 dtype=i8", "hopper_split", "TILE_M=16 SPLITS=2"},
+      {"m=13 n=208 k=1152 b_dtype=i4 zero_points=true", "hopper_split", "TILE_M=16 TILE_N=64 SPLITS=2"},
+      {"m=13 n=208 k=1152 b_dtype=i4", "hopper_split", "TILE_M=16 TILE_N=128 SPLITS=2"},
+      {"m=13 n=203 k=1184 b_dtype=i4 group_size=32 zero_points=true", "hopper_any_n", "TILE_M=16 SPLITS=2"},
+      {"m=13 n=203 k=1184 b_dtype=i4 group_size=0", "hopper_split", "TILE_M=16 DEPTH=2 SPLITS=2"},
+      {"m=13 n=208 k=1184 b_dtype=mxfp4", "hopper_split", "TILE_M=16 SPLITS=2"},
+      {"m=13 n=203 k=1168 b_dtype=fp8 scale=channel", "hopper_split", "TILE_M=16 DEPTH=1 SPLITS=2"},
+      {"m=40 n=406 k=1168 b_dtype=fp8 scale=block activation=gated_silu", "hopper_split",
+       "TILE_M=32 TILE_N=128 DEPTH=2 SPLITS=2"},
+  };
+  return cases;
 }
 
 Problem gemm_problem(const DeviceInfo& device, const std::string& settings, Rows rows) {

@@ -12,11 +12,22 @@ const OperatorSource& gemm();
 
 // gemm's table has settings without dims, since each variant needs its own. The small ones have between them
 // every value of every option, and the first is plain bf16. The large ones combine them further, for a real
-// GPU.
+// GPU. A model's have a number of tokens too, and are only compiled.
 const std::vector<std::string>& gemm_family(Size size = Size::small);
 
 // The small members from this one on each show one more kind of weights beside 16-bit activations.
 inline constexpr int first_kind_of_weights = 12;
+
+struct HopperConfig {
+  std::string_view shape, variant, params;
+
+  friend std::ostream& operator<<(std::ostream& out, const HopperConfig& each) {
+    return out << each.shape << ", " << each.variant << ' ' << each.params;
+  }
+};
+
+// Between them, every main loop and every way in which blocks work together, on ragged shapes.
+const std::vector<HopperConfig>& hopper_cases();
 
 bool has_4_bit_weights(std::string_view settings);
 
