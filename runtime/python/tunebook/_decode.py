@@ -4,7 +4,7 @@ from typing import Any
 
 from tunebook._attention import check_soft_cap
 from tunebook._errors import ArgumentError
-from tunebook._operators import Operators
+from tunebook._operators import Op, Operators
 from tunebook._weights import given
 
 
@@ -35,6 +35,13 @@ def _dims(name: str, q: Any, cache: Any, cache_rank: int, page_table: Any) -> di
 class DecodeCalls(Operators):
     """The part of `Book` that names these operators."""
 
+    def _over_pages(
+        self, name: str, q: Any, k_cache: Any, sinks: Any, soft_cap: float | None, lse: bool
+    ) -> Op:
+        check_soft_cap(name, soft_cap)
+        extras = given(sinks=sinks is not None, capped=soft_cap is not None, lse=lse)
+        return self.op(name, dtype=q.dtype, cache_dtype=k_cache.dtype, head_dim=q.shape[2], **extras)
+
     def paged_attention(
         self,
         q: Any,
@@ -59,11 +66,7 @@ class DecodeCalls(Operators):
         result, the log-sum-exp [heads, tokens].
         """
         dims = _dims("paged_attention", q, k_cache, 4, page_table)
-        check_soft_cap("paged_attention", soft_cap)
-        extras = given(sinks=sinks is not None, capped=soft_cap is not None, lse=return_lse)
-        op = self.op(
-            "paged_attention", dtype=q.dtype, cache_dtype=k_cache.dtype, head_dim=q.shape[2], **extras
-        )
+        op = self._over_pages("paged_attention", q, k_cache, sinks, soft_cap, return_lse)
         scale = q.shape[2] ** -0.5 if scale is None else scale
         return op(
             q,
@@ -104,9 +107,7 @@ class DecodeCalls(Operators):
         `q_starts` holds, as int32, where each sequence's queries begin and where the last one's end.
         """
         dims = _shared_dims("paged_prefill", q, k_cache, 4, page_table)
-        check_soft_cap("paged_prefill", soft_cap)
-        extras = given(sinks=sinks is not None, capped=soft_cap is not None, lse=return_lse)
-        op = self.op("paged_prefill", dtype=q.dtype, cache_dtype=k_cache.dtype, head_dim=q.shape[2], **extras)
+        op = self._over_pages("paged_prefill", q, k_cache, sinks, soft_cap, return_lse)
         scale = q.shape[2] ** -0.5 if scale is None else scale
         if not scale >= 2**-126:
             raise ArgumentError(f"paged_prefill: scale is {scale}, and must be positive")
