@@ -27,10 +27,10 @@ target_link_libraries(tunebook_commands PUBLIC tunebook_tuner PRIVATE CLI11::CLI
 add_executable(tune cli/main.cpp)
 target_link_libraries(tune PRIVATE tunebook_commands)
 tunebook_stand_alone(tune)
-# Plumbing whose templates take long to optimize, and whose speed does not show.
+# These mostly wait for compilers, devices and SQLite, and their templates take long to optimize.
 if(CMAKE_BUILD_TYPE STREQUAL Release)
   target_compile_options(tunebook_commands PRIVATE -O1)
-  set_source_files_properties(worker/messages.cpp PROPERTIES COMPILE_OPTIONS -O1)
+  target_compile_options(tunebook_tuner PRIVATE -O1)
 endif()
 
 set(MPI_CXX_SKIP_MPICXX ON)
