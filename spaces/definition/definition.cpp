@@ -113,17 +113,19 @@ class OperatorReader {
     for (const JsonPlace& json : items) {
       if (json.is_object()) json.allow({"name", "default", "canonical", "capacity"});
       Dim dim{expressions_.new_name(json.is_object() ? json.at("name").text() : json.text(), json)};
-      for (const auto& [key, size] : {std::pair{"default", &dim.fallback}, {"capacity", &dim.capacity}}) {
-        const auto given = json.is_object() ? json.find(key) : std::nullopt;
-        if (given && size->emplace(given->integer()) < 0) given->refuse("a size cannot be negative");
-      }
+      const auto given = json.is_object() ? json.find("default") : std::nullopt;
+      if (given && dim.fallback.emplace(given->integer()) < 0) given->refuse("a size cannot be negative");
+      dim.capacity = json.is_object() && json.find("capacity");
       expressions_.scope().add_input(dim.name, Op::shape_global, rules_->first_dim + definition_.dims.size());
       dims_alone.add_input(dim.name, Op::global, definition_.dims.size());
       definition_.dims.push_back(std::move(dim));
     }
     for (std::size_t i = 0; i < items.size(); ++i) {
-      if (const auto rule = items[i].is_object() ? items[i].find("canonical") : std::nullopt)
-        rules_->canonical.emplace_back(i, dims_alone.parse(rule->spelling(), rule->place()));
+      for (const auto& [key, rules] :
+           {std::pair{"canonical", &rules_->canonical}, {"capacity", &rules_->capacities}}) {
+        if (const auto rule = items[i].is_object() ? items[i].find(key) : std::nullopt)
+          rules->emplace_back(i, dims_alone.parse(rule->spelling(), rule->place()));
+      }
     }
     rules_->first_stride = rules_->first_dim + definition_.dims.size();
   }

@@ -19,8 +19,7 @@ namespace tb {
 struct Dim {
   std::string name;
   std::optional<std::int64_t> fallback;  // the "default"
-  // Set for room that does not change which config wins: the size at which a recorded call is tuned.
-  std::optional<std::int64_t> capacity;
+  bool capacity = false;                 // room that does not change which config wins
 };
 
 struct Option {

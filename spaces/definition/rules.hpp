@@ -117,7 +117,7 @@ struct Rules {
 
   std::vector<OptionRules> options;
   // By dim. Their global slots count from the first dim.
-  std::vector<std::pair<std::size_t, Expression>> canonical;
+  std::vector<std::pair<std::size_t, Expression>> canonical, capacities;
   std::vector<Requirement> require;
   std::vector<MacroRules> macros;  // the operator's derived values in capitals
   std::vector<ArgumentRules> args;

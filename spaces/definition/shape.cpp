@@ -109,6 +109,14 @@ Shape canonical(const Definition& definition, Shape shape) {
   return shape;
 }
 
+std::vector<std::int64_t> with_capacities(const Definition& definition, std::vector<std::int64_t> dims) {
+  const Rules& rules = *definition.rules;
+  const std::vector<Value> given(dims.begin(), dims.end());
+  Evaluator values(rules.program, given.data(), nullptr);
+  for (const auto& [dim, rule] : rules.capacities) dims[dim] = values.integer(rule);
+  return dims;
+}
+
 Shape shape_as_given(const Definition& definition, const Settings& settings, std::string_view fp8) {
   Shape shape{.options = make_options(definition, settings, fp8)};
   shape.dims.reserve(definition.dims.size());

@@ -32,6 +32,8 @@ Shape make_shape(const Definition& definition, const Settings& settings, std::st
 Shape shape_as_given(const Definition& definition, const Settings& settings, std::string_view fp8);
 // Of the dims that describe one computation, those that it is stored under.
 Shape canonical(const Definition& definition, Shape shape);
+// The dims with each capacity at the size that the definition names for tuning.
+std::vector<std::int64_t> with_capacities(const Definition& definition, std::vector<std::int64_t> dims);
 std::vector<Value> make_options(const Definition& definition, const Settings& settings, std::string_view fp8);
 
 // The canonical spellings, which parse_settings reads and databases store: "m=7 n=8192 k=8192" and

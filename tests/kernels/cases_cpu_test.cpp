@@ -29,6 +29,19 @@ TEST(DecodeOnCpu, OneKeyTooFewIsCaught) {
   EXPECT_NE(fault_on_cpu({"mla_decode", "batch=3 heads=16 context=150"}, {"- 1 - token", "- token"}), "");
 }
 
+// With one sequence, the three batches have 2048, 513 and 256 tokens.
+TEST(DecodeOnCpu, AWideTableIsCheckedOnALongARaggedAndAShortBatch) {
+  const auto fault_at = [](const char* pages, int length) {
+    return fault_on_cpu(
+        {"paged_attention",
+         fmt::format("batch=1 heads=1 kv_heads=1 head_dim=8 context=4096 pages={}", pages)},
+        {"clamped(entry, context)", fmt::format("entry == {} ? 0 : clamped(entry, context)", length)});
+  };
+  for (const int length : {2048, 513, 256}) EXPECT_NE(fault_at("128", length), "") << length;
+  EXPECT_NE(fault_at("0", 4096), "");
+  EXPECT_EQ(fault_at("0", 512), "");
+}
+
 TEST(MoeOnCpu, EveryFewTokensMatchFloat64) {
   for (int tokens = 1; tokens <= 9; ++tokens)
     EXPECT_EQ(fault_on_cpu({"moe", fmt::format("tokens={} hidden=40 inner=24 experts=8 top_k=2", tokens)}),

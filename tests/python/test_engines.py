@@ -1,5 +1,6 @@
 """What the plug-ins stand on: baselines, the mode between tuned counts, capacities and recordings."""
 
+import importlib
 import json
 import os
 import subprocess
@@ -89,6 +90,26 @@ def test_capacities_do_not_make_a_shape(raced):
     sizes = {"batch": 2, "heads": 1, "kv_heads": 1}
     assert attend.plan("cpu", **sizes, context=131072, pages=9999).match == "exact"
     assert attend.plan("cpu", **sizes, context=2048, window=5).match != "exact"
+
+
+def test_decode_is_tuned_in_a_wide_table_for_vllm_alone(raced):
+    def tables(engine):
+        rows = json.loads(run("shapes", raced, "--for", engine, "--tokens", "2,512"))
+        return [(row["context"], row.get("pages", 0)) for row in rows if row["op"] == "paged_attention"]
+
+    assert tables("vllm") == [(16384, 2 * 2048 // 16), (16384, 512 * 1024 // 16)]
+    assert tables("transformers") == [(2048, 0)] * 2
+
+
+@pytest.mark.parametrize(("pages", "longest"), [(0, [4096]), (4 * 128, [2048, 1569, 256])])
+def test_an_engine_is_timed_on_the_kinds_of_batch_that_tuning_uses(pages, longest):
+    samples = importlib.import_module("tunebook.engines.samples")
+    shape = {"batch": 4, "heads": 1, "kv_heads": 1, "head_dim": 8, "dtype": "bf16", "context": 4096}
+    shape |= {"page_size": 16, "pages": pages, "window": 0, "sinks": False, "capped": False}
+    _, cache, table, batches, _ = samples.decode(shape)
+    assert [int(lengths.max()) for lengths in batches] == pytest.approx(longest, rel=0.04)
+    assert table.shape == (4, 4096 // 16)
+    assert sorted(table[:, : longest[0] // 16].flatten().tolist()) == list(range(len(cache)))
 
 
 def test_a_recording_says_how_calls_matched_and_only_new_shapes_are_tuned(raced, tmp_path):

@@ -35,17 +35,31 @@ TEST_F(TimedKernel, MeetsManyCopiesOfItsOperands) {
   EXPECT_GT(std::stoi(run_program({"sh", "-c", "sort -u seen | wc -l"}).output), 20);
 }
 
-// `prepare` puts its parameter in x[0], and the kernel writes down what it finds there.
-TEST_F(TimedKernel, MeetsTheDataOfEachConfigOfPrepare) {
+// `prepare` puts its parameter in x[0].
+void add_data_sets() {
   write_file("prepare.hip", R"(extern "C" __global__ void mark(float* x, long long set) { x[0] = set; })");
   json definition = json::parse(read_file("toy.json"));
   definition["prepare"] =
-      json::parse(R"({"source": "prepare.hip", "params": {"SET": [1, 2, 3]}, "launch_only": ["SET"],
-    "launch": [{"kernel": "mark", "grid": [1], "block": [1], "args": ["x", "SET"]}]})");
+      json::parse(R"({"source": "prepare.hip", "params": {"SET": [1, 2, 3, 4]}, "launch_only": ["SET"],
+    "require": ["SET < 4"], "launch": [{"kernel": "mark", "grid": [1], "block": [1], "args": ["x", "SET"]}]})");
   write_file("toy.json", definition.dump());
-  log_in_kernel(R"("%g\n", x[0])");
+}
+
+TEST_F(TimedKernel, IsCheckedOnTheDataOfEachConfigOfPrepare) {
+  add_data_sets();
+  edit("tuned.hip", "  if (kind == 3)", "if (x[0] == 3) z[0] = 0;\nif (kind == 3)");
+  const auto tuned = run(tuning());
+  EXPECT_THAT(tuned.output + tuned.errors, HasSubstr("wrong_result"));
+}
+
+// The kernel writes down what it finds in x[0].
+TEST_F(TimedKernel, MeetsTheDataOfEachConfigOfPrepare) {
+  add_data_sets();
+  log_in_kernel(R"("%g %p\n", x[0], x)");
   succeed(tuning());
-  EXPECT_EQ(run_program({"sort", "-u", "seen"}).output, "1\n2\n3\n");
+  // Only timing meets a value at so many addresses.
+  const char* often_met = "sort -u seen | cut -d' ' -f1 | uniq -c | awk '$1 > 20 {print $2}'";
+  EXPECT_EQ(run_program({"sh", "-c", often_met}).output, "1\n2\n3\n");
 
   edit("toy.json", R"("launch_only":["SET"],)", "");
   EXPECT_THAT(run(tuning()).errors, HasSubstr("only one parameter, which is launch_only"));

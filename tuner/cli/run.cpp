@@ -81,12 +81,22 @@ class Runner {
                describe(definition, config));
     std::fflush(stdout);
     Harness harness{device_, compile(harness_source().unit(device_.info(), {}))};
-    const auto prepare = definition.prepare
-                             ? std::optional{plan_for(first_config(problem_, *definition.prepare), false)}
-                             : std::nullopt;
+    if (!definition.prepare) return run_on(harness, nullptr, plan, flags);
+    const Space data_sets{problem_, *definition.prepare};
+    if (!data_sets.first()) reject("no config of \"prepare\" admits this shape");
+    data_sets.for_each([&](const Config& data) {
+      if (data_sets.size() > 1) fmt::print("With the data of {}:\n", describe(definition, data));
+      const Plan prepare = plan_for(data, false);
+      run_on(harness, &prepare, plan, flags);
+      return true;
+    });
+  }
+
+ private:
+  void run_on(Harness& harness, const Plan* prepare, const Plan& plan, const RunFlags& flags) {
+    const Definition& definition = task_.definition();
     UserData user_data;
-    Bench bench{harness, problem_, prepare ? &*prepare : nullptr, false,
-                user_data.inputs(problem_, task_.op->folder)};
+    Bench bench{harness, problem_, prepare, false, user_data.inputs(problem_, task_.op->folder)};
     if (!flags.no_check) {
       const Expected expected =
           definition.python_reference.empty()
@@ -104,7 +114,6 @@ class Runner {
                launches);
   }
 
- private:
   std::string compile(Unit unit) {
     try {
       Compiled compiled = compiler_.ask(CompileRequest{std::move(unit)}, Worker::no_timeout);

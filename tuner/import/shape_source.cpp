@@ -126,10 +126,18 @@ bool read_shape_text(std::string_view text, const ShapeFile& file) {
 }
 
 void use_capacities(const Definition& definition, Settings& settings) {
+  std::vector<std::int64_t> dims;  // make_shape says what is wrong with those that are missing or no numbers
   for (const Dim& dim : definition.dims) {
+    const auto given = std::ranges::find(settings, dim.name, &Settings::value_type::first);
+    const bool is_size = given != settings.end() && given->second.is_integer();
+    dims.push_back(is_size ? given->second.integer() : dim.fallback.value_or(0));
+  }
+  dims = with_capacities(definition, std::move(dims));
+  for (std::size_t index = 0; index < dims.size(); ++index) {
+    const Dim& dim = definition.dims[index];
     if (!dim.capacity) continue;
     std::erase_if(settings, [&](const auto& setting) { return setting.first == dim.name; });
-    settings.emplace_back(dim.name, *dim.capacity);
+    settings.emplace_back(dim.name, dims[index]);
   }
 }
 

@@ -76,17 +76,26 @@ std::string answer(const Group& group) {
          rows + gain_row("All", group.winners) + "</table>\n";
 }
 
+// A layer is a shape without its first dim, and without the capacities that follow from that. An operator
+// may have no dims, and a key no first dim.
+std::string layer_of(const Result& winner) {
+  const Definition& definition = *winner.definition;
+  const std::vector<std::int64_t>& dims = winner.shape.dims;
+  const std::vector<std::int64_t> usual = with_capacities(definition, dims);
+  std::string layer;
+  for (const std::string_view setting : split(winner.key, " ")) {
+    const auto dim = find_named(definition.dims, setting.substr(0, setting.find('=')));
+    if (dim && (*dim == 0 || (definition.dims[*dim].capacity && usual == dims))) continue;
+    layer.append(layer.empty() ? "" : " ").append(setting);
+  }
+  return layer;
+}
+
 Json shape_data(const Result& winner) {
-  // A layer is a shape without its first dim. An operator may have no dims, and a key no first dim.
-  const std::string first = winner.shape.dims.empty()
-                                ? ""
-                                : fmt::format("{}={}", winner.definition->dims[0].name, winner.shape.dims[0]);
-  const std::string_view rest =
-      std::string_view{winner.key}.substr(winner.key.starts_with(first) ? first.size() : 0);
   Json json{{"name", winner.name},
             {"shape", winner.key},
-            {"layer", trim(rest)},
-            {"x", first.empty() ? 1 : winner.shape.dims[0]},
+            {"layer", layer_of(winner)},
+            {"x", winner.shape.dims.empty() ? 1 : winner.shape.dims[0]},
             {"calls", winner.calls},
             {"flops", winner.flops},
             {"bytes", winner.bytes},

@@ -48,7 +48,9 @@ std::size_t trials_of_neighbours(const Problem& problem, const SearchState& stat
     Shape shape = each.shape;
     if (shape.dims.empty() || each.device.name != problem.device().name) continue;
     const auto [least, most] = std::minmax({shape.dims[0], problem.shape().dims[0]});
-    shape.dims[0] = problem.shape().dims[0];
+    for (std::size_t dim = 0; dim < shape.dims.size(); ++dim) {
+      if (dim == 0 || problem.definition().dims[dim].capacity) shape.dims[dim] = problem.shape().dims[dim];
+    }
     if (shape == problem.shape() && least < most && 2 * (most - least) <= least) trials += each.trials.size();
   }
   return trials;

@@ -96,8 +96,10 @@ Workload::Workload(const std::string& op, ShapeQuery query, const std::vector<st
       continue;
     }
     const Operator& owner = operator_for(entry);
-    if (entry.is_recorded) use_capacities(*owner.definition, entry.settings);
-    at_place(entry, [&] { return make_shape(*owner.definition, entry.settings, DeviceInfo{}.fp8()); });
+    at_place(entry, [&] {
+      if (entry.is_recorded) use_capacities(*owner.definition, entry.settings);
+      return make_shape(*owner.definition, entry.settings, DeviceInfo{}.fp8());
+    });
     entries_.emplace_back(&owner, std::move(entry));
   }
   if (unsupported_rows_ > 0) {

@@ -51,43 +51,41 @@ std::size_t copies_to_rotate(std::size_t bytes, const DeviceInfo& device) {
 }
 
 Rotation::Rotation(const Bench& bench, std::span<const std::unique_ptr<Bench>> others)
-    : bench_(bench), data_sets_(1 + others.size()), memory_(bench.operands().size()) {
+    : bench_(bench), others_(others), memory_(bench.operands().size()) {
   Device& device = bench.harness().device();
   std::size_t bytes = 0;
   for (const Operand& operand : bench.operands()) bytes += operand.argument->is_tensor ? operand.bytes : 0;
-  copies_.assign(round_up(copies_to_rotate(bytes, device.info()), data_sets_), bench.arguments());
+  while (size() < round_up(copies_to_rotate(bytes, device.info()), data_sets()))
+    copies_.push_back(data_of(size()).arguments());
   const auto twice_the_cache = 2 * static_cast<std::size_t>(device.info().cache_bytes);
   if (device.info().backend == Backend::hip && size() * bytes < twice_the_cache)
     flusher_ = {device, twice_the_cache};
-  for (std::size_t index = 0; index < memory_.size() && size() > 1; ++index) {
+  for (std::size_t index = 0; index < memory_.size() && size() > data_sets(); ++index) {
     const Operand& operand = bench.operands()[index];
     if (!operand.argument->is_tensor || operand.bytes == 0) continue;
     memory_[index] = {device, size() * pitch_of(operand)};
     for (std::size_t copy = 0; copy < size(); ++copy) {
       copies_[copy][index] = {memory_[index].data() + copy * pitch_of(operand)};
     }
-    replicate(index,
-              bench.arguments()[index].address);  // outputs too: the host maps a page when first written
-    for (std::size_t copy = 0; copy < size(); ++copy) {
-      if (copy % data_sets_ == 0) continue;
-      device.copy(copies_[copy][index].address, others[copy % data_sets_ - 1]->arguments()[index].address,
-                  operand.bytes, Device::Direction::within_device, bench.harness().stream());
-    }
+    // Outputs too: the host maps a page when it is first written.
+    replicate(index, [&](const Bench& data) { return data.arguments()[index].address; });
   }
-  if (!others.empty()) device.synchronize(bench.harness().stream());  // they may go now
 }
 
-void Rotation::replicate(std::size_t operand, const void* from) const {
+const Bench& Rotation::data_of(std::size_t copy) const {
+  return copy % data_sets() == 0 ? bench_ : *others_[copy % data_sets() - 1];
+}
+
+void Rotation::replicate(std::size_t operand, const std::function<const void*(const Bench&)>& source) const {
   const Harness& harness = bench_.harness();
-  const auto copy = [&](void* to, const void* source, std::size_t bytes) {
-    harness.device().copy(to, source, bytes, Device::Direction::within_device, harness.stream());
+  const auto copy = [&](std::size_t to, const void* from, std::size_t bytes) {
+    harness.device().copy(copies_[to][operand].address, from, bytes, Device::Direction::within_device,
+                          harness.stream());
   };
-  void* first = copies_[0][operand].address;
-  copy(first, from, bench_.operands()[operand].bytes);
-  for (std::size_t done = 1; done < size(); done *= 2) {
-    copy(copies_[done][operand].address, first,
-         std::min(done, size() - done) * pitch_of(bench_.operands()[operand]));
-  }
+  const Operand& tensor = bench_.operands()[operand];
+  for (std::size_t set = 0; set < data_sets(); ++set) copy(set, source(data_of(set)), tensor.bytes);
+  for (std::size_t done = data_sets(); done < size(); done *= 2)
+    copy(done, copies_[0][operand].address, std::min(done, size() - done) * pitch_of(tensor));
 }
 
 void Rotation::flush_cache() const {
@@ -96,7 +94,8 @@ void Rotation::flush_cache() const {
 
 void Rotation::restore() const {
   for (std::size_t index = 0; index < memory_.size(); ++index) {
-    if (const void* original = bench_.original(index).data()) replicate(index, original);
+    if (bench_.original(index).data() != nullptr)
+      replicate(index, [&](const Bench& data) { return data.original(index).data(); });
   }
 }
 

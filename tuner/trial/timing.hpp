@@ -17,11 +17,11 @@ class Rotation {
   static constexpr std::size_t most_copies = 256;
 
   // The copies hold the data of `bench` and of each of the `others` in turn, so a time is the mean over
-  // those.
+  // those. They must all outlive it.
   explicit Rotation(const Bench& bench, std::span<const std::unique_ptr<Bench>> others = {});
 
   [[nodiscard]] const Bench& bench() const { return bench_; }
-  [[nodiscard]] std::size_t data_sets() const { return data_sets_; }
+  [[nodiscard]] std::size_t data_sets() const { return 1 + others_.size(); }
   [[nodiscard]] std::size_t size() const { return copies_.size(); }
   [[nodiscard]] std::span<const CallArgument> copy(std::size_t index) const { return copies_[index]; }
   std::span<const CallArgument> next() { return copies_[cursor_++ % copies_.size()]; }
@@ -31,10 +31,12 @@ class Rotation {
   void flush_cache() const;
 
  private:
-  void replicate(std::size_t operand, const void* from) const;
+  [[nodiscard]] const Bench& data_of(std::size_t copy) const;
+  // `source` gives a data set's tensor.
+  void replicate(std::size_t operand, const std::function<const void*(const Bench&)>& source) const;
 
   const Bench& bench_;
-  std::size_t data_sets_;
+  std::span<const std::unique_ptr<Bench>> others_;
   std::vector<Buffer> memory_;
   std::vector<std::vector<CallArgument>> copies_;
   Buffer flusher_;

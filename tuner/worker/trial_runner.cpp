@@ -78,10 +78,21 @@ Problem TrialRunner::staged_problem(const Loaded& candidate) const {
   return {definition, device, make_shape(definition, parse_settings(staged_->shape), device.fp8())};
 }
 
-std::unique_ptr<Bench> TrialRunner::make_bench(const Problem& problem, bool skewed,
-                                               const TensorBytes& inputs) {
-  const auto prepare = staged_->prepare ? std::optional{staged_->prepare->plan(problem)} : std::nullopt;
-  return std::make_unique<Bench>(harness_, problem, prepare ? &*prepare : nullptr, skewed, inputs);
+std::vector<std::unique_ptr<Bench>> TrialRunner::make_benches(const Problem& problem, bool skewed,
+                                                              const TensorBytes& inputs) {
+  std::vector<std::unique_ptr<Bench>> benches;
+  if (std::optional<Loaded> prepare = staged_->prepare) {
+    Space{problem, prepare->config.variant}.for_each([&](const Config& config) {
+      prepare->config = config;
+      const Plan plan = prepare->plan(problem);
+      benches.push_back(std::make_unique<Bench>(harness_, problem, &plan, skewed, inputs));
+      return true;
+    });
+    if (benches.empty()) reject("no config of \"prepare\" admits this shape");
+  } else {
+    benches.push_back(std::make_unique<Bench>(harness_, problem, nullptr, skewed, inputs));
+  }
+  return benches;
 }
 
 TensorBytes TrialRunner::user_inputs(const Problem& problem) {
@@ -97,14 +108,18 @@ Expected TrialRunner::run_reference(const Problem& problem, Bench& bench) {
 void TrialRunner::stage_bench(const std::string& key, const Problem& problem) {
   const auto known = std::ranges::find(remembered_, key, &Remembered::key);
   if (known != remembered_.end()) {
-    staged_->bench = make_bench(problem, false, known->inputs);
+    staged_->benches = make_benches(problem, false, known->inputs);
     staged_->expected = known->expected;
     return;
   }
   Remembered entry{.key = key, .inputs = user_inputs(problem)};
-  staged_->bench = make_bench(problem, false, entry.inputs);
-  staged_->expected = entry.expected = std::make_shared<Expected>(run_reference(problem, *staged_->bench));
-  for (const GuardedBuffer& output : entry.expected->outputs) entry.bytes += output.size();
+  staged_->benches = make_benches(problem, false, entry.inputs);
+  const auto expected = std::make_shared<std::vector<Expected>>();
+  for (const auto& bench : staged_->benches) {
+    expected->push_back(run_reference(problem, *bench));
+    for (const GuardedBuffer& output : expected->back().outputs) entry.bytes += output.size();
+  }
+  staged_->expected = entry.expected = expected;
   for (const std::string& input : entry.inputs) entry.bytes += input.size();
   remembered_.push_back(std::move(entry));
 
@@ -118,19 +133,9 @@ void TrialRunner::stage_bench(const std::string& key, const Problem& problem) {
 }
 
 Rotation& TrialRunner::rotation() {
-  if (staged_->rotation) return *staged_->rotation;
-  std::vector<std::unique_ptr<Bench>> others;  // from the further configs of `prepare`
-  if (std::optional<Loaded> prepare = staged_->prepare; prepare && !prepare->config.params.empty()) {
-    const Problem problem = staged_problem(staged_->reference);
-    Space{problem, prepare->config.variant}.for_each([&](const Config& config) {
-      if (config == staged_->prepare->config) return true;
-      prepare->config = config;
-      const Plan plan = prepare->plan(problem);
-      others.push_back(std::make_unique<Bench>(harness_, problem, &plan, false, user_inputs(problem)));
-      return true;
-    });
-  }
-  staged_->rotation = std::make_unique<Rotation>(*staged_->bench, others);
+  const std::span benches{staged_->benches};
+  if (!staged_->rotation)
+    staged_->rotation = std::make_unique<Rotation>(*benches.front(), benches.subspan(1));
   return *staged_->rotation;
 }
 
@@ -139,7 +144,10 @@ Done TrialRunner::judge(const StageRequest& request, const Progress& /*progress*
       Staged{.shape = request.shape, .folder = request.folder, .reference = load(request.reference)});
   if (!request.prepare.empty()) staged_->prepare = load(request.prepare.front());
   const Problem problem = staged_problem(staged_->reference);
-  if (bench_bytes(problem.operands()) > harness_.device().memory().free / 2) remembered_.clear();
+  const double sets = staged_->prepare ? Space{problem, staged_->prepare->config.variant}.size() : 1;
+  if (sets * static_cast<double>(bench_bytes(problem.operands())) >
+      static_cast<double>(harness_.device().memory().free) / 2)
+    remembered_.clear();
   stage_bench(hash_id({request.shape, request.reference.definition, request.reference.object}), problem);
   harness_.device().synchronize(harness_.stream());
   return {};
@@ -149,9 +157,14 @@ Outcome TrialRunner::judge(const TrialRequest& request, const Progress& progress
   return outcome_of([&]() -> Outcome {
     const Loaded candidate = load(request.candidate);
     const Plan plan = candidate.plan(staged_problem(candidate));
-    const Checked checked = staged_->bench->check(plan, *staged_->expected, request.must_repeat);
-    if (checked.fault) return {std::string{status::wrong_result}, *checked.fault, {}};
-    if (is_clear_loser(checked.us, request.best_us)) return {std::string{status::ok}, "", {checked.us, 0}};
+    double us = 0;
+    for (std::size_t set = 0; set < staged_->benches.size(); ++set) {
+      const Checked checked =
+          staged_->benches[set]->check(plan, (*staged_->expected)[set], request.must_repeat);
+      if (checked.fault) return {std::string{status::wrong_result}, *checked.fault, {}};
+      us += checked.us / static_cast<double>(staged_->benches.size());
+    }
+    if (is_clear_loser(us, request.best_us)) return {std::string{status::ok}, "", {us, 0}};
     progress();
     const Buffer workspace{harness_.device(), plan.workspace_bytes()};
     const Launcher launcher = launcher_for(plan, workspace);
@@ -230,10 +243,9 @@ Outcome TrialRunner::judge(const RaggedRequest& request, const Progress& progres
       } catch (const Error&) {
         continue;  // the runtime passes over a config that it cannot plan, too
       }
-      const auto bench = make_bench(probe.problem, probe.skewed, user_inputs(probe.problem));
-      const Expected expected = run_reference(probe.problem, *bench);
-      if (const auto fault = bench->check(*plan, expected, false).fault) {
-        return {std::string{status::wrong_result}, fmt::format("at {}, {}", probe.name, *fault), {}};
+      for (const auto& bench : make_benches(probe.problem, probe.skewed, user_inputs(probe.problem))) {
+        if (const auto fault = bench->check(*plan, run_reference(probe.problem, *bench), false).fault)
+          return {std::string{status::wrong_result}, fmt::format("at {}, {}", probe.name, *fault), {}};
       }
       outcome.status = status::ok;
     }

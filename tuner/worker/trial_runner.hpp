@@ -43,20 +43,21 @@ class TrialRunner {
     std::string folder;
     Loaded reference;
     std::optional<Loaded> prepare;
-    std::unique_ptr<Bench> bench;
-    std::shared_ptr<const Expected> expected;
+    std::vector<std::unique_ptr<Bench>> benches;  // one for each config of `prepare`
+    std::shared_ptr<const std::vector<Expected>> expected;
     std::unique_ptr<Rotation> rotation;
   };
   struct Remembered {
     std::string key;
-    std::shared_ptr<const Expected> expected;
+    std::shared_ptr<const std::vector<Expected>> expected;
     TensorBytes inputs;  // the user's own
     std::size_t bytes = 0;
   };
 
   Loaded load(const CandidateCode& candidate);
   [[nodiscard]] Problem staged_problem(const Loaded& candidate) const;
-  std::unique_ptr<Bench> make_bench(const Problem& problem, bool skewed, const TensorBytes& inputs);
+  std::vector<std::unique_ptr<Bench>> make_benches(const Problem& problem, bool skewed,
+                                                   const TensorBytes& inputs);
   TensorBytes user_inputs(const Problem& problem);
   Expected run_reference(const Problem& problem, Bench& bench);
   void stage_bench(const std::string& key, const Problem& problem);

@@ -21,6 +21,7 @@ class Pair(NamedTuple):
     theirs: Callable[..., object]
     arguments: Sequence[Any]
     rotates: bool = True  # whether copies of the arguments must be rotated past the cache
+    batches: Sequence[Sequence[Any]] = ((),)  # further arguments: each set is timed, and the times add up
 
 
 def race(
@@ -35,20 +36,21 @@ def race(
                 pair = peers[op](shape)
                 if pair is None:
                     continue
-                result = _time(pair)
+                times = [_time(pair, [*pair.arguments, *batch]) for batch in pair.batches]
         except Exception as error:
             if (failure := f"The engine's {op} cannot be timed: {error!r:.300}") not in failures:
                 failures.add(failure)
                 print(failure, file=sys.stderr)
         else:
-            rows.append({"op": op, "shape": shape, "device": winner["device"], "speed": result.speedup})
+            speed = sum(each.theirs_us for each in times) / sum(each.ours_us for each in times)
+            rows.append({"op": op, "shape": shape, "device": winner["device"], "speed": speed})
     return rows
 
 
-def _time(pair: Pair) -> Comparison:
+def _time(pair: Pair, arguments: Sequence[Any]) -> Comparison:
     if pair.rotates:
-        return compare(pair.ours, pair.theirs, *pair.arguments, rounds=4, calls=2)
-    ours, theirs = (functools.partial(side, *pair.arguments) for side in (pair.ours, pair.theirs))
+        return compare(pair.ours, pair.theirs, *arguments, rounds=4, calls=2)
+    ours, theirs = (functools.partial(side, *arguments) for side in (pair.ours, pair.theirs))
     return compare(ours, theirs, rounds=4, calls=1, graph=torch.cuda.is_available())
 
 

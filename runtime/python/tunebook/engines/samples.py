@@ -81,18 +81,36 @@ def norm(shape: _Shape, theirs: Callable[..., object]) -> Pair:
     )
 
 
-def decode(shape: _Shape) -> tuple[Tensor, Tensor, Tensor, Tensor, dict[str, Any]]:
-    """Give q, a cache of keys beside values, its page table, ragged lengths, and `decode`'s keywords."""
-    batch, width, dtype = shape["batch"], shape["context"] // shape["page_size"], TYPES[shape["dtype"]]
+def longest(shape: _Shape) -> int:
+    """The most tokens that a sequence has while decode attention is tuned, in whole pages."""
+    size = shape["page_size"]
+    owned = max(-(-1024 // size), shape["pages"] // shape["batch"])
+    return int(min(shape["context"], owned * size) if shape["pages"] else shape["context"])
+
+
+def decode_lengths(shape: _Shape) -> list[Tensor]:
+    """Give a long batch, and in a table wider than its cache a ragged and a short one too, as tuning does."""
+    most, batch = longest(shape), shape["batch"]
+    batches = [torch.linspace(most // 2, most, batch)]
+    if most < shape["context"]:
+        draws = (torch.arange(batch) + 0.5) / batch
+        batches = [most * (1 - draws / 4), 1 + most * draws**2, most // 8 * (1 - draws / 4)]
+    return [lengths.int().to(device()) for lengths in batches]
+
+
+def decode(shape: _Shape) -> tuple[Tensor, Tensor, Tensor, list[Tensor], dict[str, Any]]:
+    """Give q, a cache of keys beside values, its page table, batches of lengths, and `decode`'s keywords."""
+    batch, page_size, dtype = shape["batch"], shape["page_size"], TYPES[shape["dtype"]]
+    owned = longest(shape) // page_size
     q = random(batch, shape["heads"], shape["head_dim"], dtype=dtype)
-    cache = random(batch * width, shape["page_size"], shape["kv_heads"], 2 * shape["head_dim"], dtype=dtype)
-    table = torch.randperm(batch * width, dtype=torch.int32, device=q.device).view(batch, width)
-    lengths = torch.linspace(shape["context"] // 2, shape["context"], batch, device=q.device).int()
+    cache = random(batch * owned, page_size, shape["kv_heads"], 2 * shape["head_dim"], dtype=dtype)
+    table = torch.zeros(batch, shape["context"] // page_size, dtype=torch.int32, device=q.device)
+    table[:, :owned] = torch.randperm(batch * owned, device=q.device).view(batch, owned)
     sinks = random(shape["heads"], dtype=dtype) if shape["sinks"] else None
     return (
         q,
         cache,
         table,
-        lengths,
+        decode_lengths(shape),
         {"window": shape["window"], "sinks": sinks, "soft_cap": 30.0 if shape["capped"] else None},
     )

@@ -48,20 +48,22 @@ def _decode(shape: _Shape) -> Pair | None:
     """With a mask, as for a static cache or padding, Transformers repeats each key head for its group."""
     if shape["page_size"] > 1 or shape["query_tokens"] > 1:
         return None
-    q, cache, table, lengths, _ = samples.decode(shape)
+    q, cache, table, batches, _ = samples.decode(shape)
+    table = table[:, : samples.longest(shape)]  # on both sides: its tables are never wider than its cache
     table, group = table.flatten().sort().values.view(table.shape), shape["heads"] // shape["kv_heads"]
-    mask = (torch.arange(table.shape[1], device=q.device) < lengths[:, None])[:, None, None]
+    keys = torch.arange(table.shape[1], device=q.device)
 
-    def theirs(q: Tensor, cache: Tensor) -> Tensor:
+    def theirs(q: Tensor, cache: Tensor, _: Tensor, mask: Tensor) -> Tensor:
         k, v = cache.view(2, len(q), shape["kv_heads"], 1, -1, shape["head_dim"]).expand(
             -1, -1, -1, group, -1, -1
         )
         return F.scaled_dot_product_attention(q[:, :, None], k.flatten(1, 2), v.flatten(1, 2), mask)
 
     return Pair(
-        lambda q, cache: engines.decode(q, cache.chunk(2, -1), table, lengths, 0.1).run_anyway(),
+        lambda q, cache, lengths, _: engines.decode(q, cache.chunk(2, -1), table, lengths, 0.1).run_anyway(),
         theirs,
         [q, cache],
+        batches=[(lengths, (keys < lengths[:, None])[:, None, None]) for lengths in batches],
     )
 
 

@@ -194,7 +194,7 @@ def _decode(shape: _Shape) -> Pair | None:
     if not current_platform.is_cuda() or shape["query_tokens"] > 1 or shape["cache_dtype"] != shape["dtype"]:
         return None
     flash = importlib.import_module("vllm.v1.attention.backends.fa_utils")
-    q, cache, table, lengths, extras = samples.decode(shape)
+    q, cache, table, batches, extras = samples.decode(shape)
     version, context = flash.get_flash_attn_version(), table.shape[1] * shape["page_size"]
     starts = torch.arange(len(q) + 1, dtype=torch.int32, device=q.device)
     window = (shape["window"] - 1, 0) if shape["window"] else (-1, -1)
@@ -206,14 +206,16 @@ def _decode(shape: _Shape) -> Pair | None:
         "causal": True,
         "num_splits": splits,
     }
-    schedule = None
-    if version == 3:
+
+    def schedule(lengths: Tensor) -> Any:
+        if version != 3:
+            return None
         sizes = {
             "num_heads_q": shape["heads"],
             "num_heads_kv": shape["kv_heads"],
             "headdim": shape["head_dim"],
         }
-        schedule = flash.get_scheduler_metadata(
+        return flash.get_scheduler_metadata(
             len(q),
             cache_seqlens=lengths,
             qkv_dtype=q.dtype,
@@ -222,9 +224,12 @@ def _decode(shape: _Shape) -> Pair | None:
             **sizes,
             **common,
         )
+
     return Pair(
-        lambda q, cache: engines.decode(q, cache.chunk(2, -1), table, lengths, 0.1, **extras).run_anyway(),
-        lambda q, cache: flash.flash_attn_varlen_func(
+        lambda q, cache, lengths, _: engines.decode(
+            q, cache.chunk(2, -1), table, lengths, 0.1, **extras
+        ).run_anyway(),
+        lambda q, cache, lengths, scheduled: flash.flash_attn_varlen_func(
             q,
             *cache.chunk(2, -1),
             seqused_k=lengths,
@@ -233,11 +238,12 @@ def _decode(shape: _Shape) -> Pair | None:
             window_size=list(window),
             softcap=extras["soft_cap"] or 0.0,
             s_aux=extras["sinks"],
-            scheduler_metadata=schedule,
+            scheduler_metadata=scheduled,
             fa_version=version,
             **common,
         ),
         [q, cache],
+        batches=[(lengths, schedule(lengths)) for lengths in batches],
     )
 
 
