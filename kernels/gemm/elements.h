@@ -15,7 +15,7 @@ TB_DEVICE float a_value(const Problem& p, i64 row, i64 k) {
 
 // A weight that is scaled on its way to a 16-bit A's type.
 TB_DEVICE float rounded_weight(float exact) {
-  return to_float(from_float<Select<widens_weights, A, f32>>(exact));
+  return to_float(from_float<Select<widens_weights && !fp8_by_mxfp4, A, f32>>(exact));
 }
 
 // What four bits, read as a signed integer, stand for in one group of a row of B.

@@ -10,7 +10,7 @@ namespace tb::gemm {
 // The three factors of `scale * sum + bias`, for kernels that load each once for many sums.
 TB_DEVICE float row_scale(const Problem& p, i64 row) {
   if constexpr (scale == Scale::tensor && !widens_weights) return p.alpha * p.a_scale[0];
-  if constexpr (scale == Scale::token_channel) return p.alpha * p.a_scale[row];
+  if constexpr (scale == Scale::token_channel || fp8_by_mxfp4) return p.alpha * p.a_scale[row];
   return p.alpha;
 }
 

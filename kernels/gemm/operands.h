@@ -1,7 +1,7 @@
 // From A and B as they are stored to what the matrix instruction takes.
 //
 // Memory is read in pieces: 16 stored bytes of one row. A piece expands to one chunk of the instruction's
-// type; or to two for 8-bit floats beside a 16-bit A, or where the chip has no instruction for them and f16
+// type; or to two for 8-bit floats beside another type, or where the chip has no instruction for them and f16
 // stands in; or to four for 4-bit weights.
 //
 // Needs VECTOR_LOADS. Without it a piece is gathered element by element, which
@@ -15,7 +15,7 @@
 
 namespace tb::gemm {
 
-using Operand = Select<is_fp8<A> && !has_mma<A>, f16, A>;
+using Operand = Select<fp8_by_mxfp4, bf16, Select<is_fp8<A> && !has_mma<A>, f16, A>>;
 inline constexpr int chunk_k = chunk_bytes / sizeof(Operand);
 
 struct Piece {
@@ -32,7 +32,8 @@ TB_DEVICE Chunk dequantize(const Piece& piece, int part) {
   TB_UNROLL for (int word = 0; word < 4; ++word) {
     if constexpr (MXFP4) {
       const u32 tiny = tiny_e2m1_pair<f16>(piece.stored[word] >> 4 * part);
-      chunk[word] = scaled_halves<T>(tiny, 0x1p14F * to_float(T{piece.scale}));
+      chunk[word] = scaled_halves<T>(
+          tiny, 0x1p14F * (fp8_by_mxfp4 ? power_of_two(T{piece.scale}) : to_float(T{piece.scale})));
       continue;
     }
     const u32 biased = piece.stored[word] ^ 0x88888888;  // each nibble is its value plus 8
@@ -72,7 +73,7 @@ TB_DEVICE Chunk widen(const Piece& piece, int part) {
   return chunk;
 }
 
-// The same for 8-bit weights of the device's own kind, as A's type.
+// The same for 8-bit floats of the device's own kind that meet another type, as Operand.
 template <class Stored>
 TB_DEVICE Chunk widen_weights(const Piece& piece, int part) {
   Chunk chunk;

@@ -4,6 +4,7 @@
 //     const Problem p = Problem{TB_ARGUMENTS}.batch_entry(blockIdx.z);
 #pragma once
 
+#include "primitives/widen.h"
 #include "tunebook/arguments.h"
 
 namespace tb::gemm {
@@ -20,6 +21,8 @@ enum class Activation { none, relu, gelu, silu, gated_silu, gelu_tanh };
 inline constexpr bool widens_weights = !is_same<A, B>;
 inline constexpr Scale scale =
     widens_weights && Scale::SCALE == Scale::block ? Scale::weight_block : Scale::SCALE;
+// A then has a scale for each token, and every variant but `scaled` multiplies both as bf16, which is exact.
+inline constexpr bool fp8_by_mxfp4 = MXFP4 && is_fp8<A>;
 inline constexpr Activation activation = Activation::ACTIVATION;
 inline constexpr bool gated = activation == Activation::gated_silu;
 inline constexpr bool has_bias = BIAS;
@@ -53,6 +56,7 @@ struct Problem : Arguments {
       if constexpr (scale == Scale::block) p.a_scale += index * m * ceil_div(k, scale_block);
       p.b_scale += index * ceil_div(n, scale_block) * ceil_div(k, scale_block);
     } else if constexpr (scale == Scale::group) {
+      if constexpr (fp8_by_mxfp4) p.a_scale += index * m;
       p.b_scale += index * groups() * n;
       if constexpr (has_zero_points) p.b_zero += index * groups() * n;
     }
@@ -67,8 +71,11 @@ struct Problem : Arguments {
     return to_float(b_scale[column / scale_block * ceil_div(k, scale_block) + k_block]);
   }
 
-  // Under Scale::group, a weight is (stored - zero) * scale, rounded once to A's type.
-  TB_DEVICE float group_scale(i64 column, i64 group) const { return to_float(b_scale[group * n + column]); }
+  // Under Scale::group, a weight is (stored - zero) * scale, rounded once to a 16-bit A's type.
+  TB_DEVICE float group_scale(i64 column, i64 group) const {
+    const auto stored = b_scale[group * n + column];
+    return fp8_by_mxfp4 ? power_of_two(stored) : to_float(stored);
+  }
   TB_DEVICE int group_zero(i64 column, i64 group) const {
     return has_zero_points ? b_zero[group * n + column] : 0;
   }

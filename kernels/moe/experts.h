@@ -46,15 +46,15 @@ TB_DEVICE float value_of_nibble(u32 bits) {
   return bit_cast<float>((bits & 15) ^ 0x4b000008) - 8388616.0F;
 }
 
-// A weight is (stored - zero) * factor, rounded once to Value. With 8-bit inputs the factor goes on the sums
-// instead. An aligned run of 32 along k has one Scaling.
+// A weight is (stored - zero) * factor, rounded once to Value. With 8-bit inputs the factor may go on the
+// sums instead. An aligned run of 32 along k has one Scaling.
 struct Scaling {
   WeightScale factor;
   i8 zero;
 
   TB_DEVICE float operator()(float stored) const {
     if constexpr (ZERO_POINTS) stored -= to_float(zero);
-    return stored * to_float(factor);
+    return stored * (quantizes_inputs && MXFP4 ? power_of_two(factor) : to_float(factor));
   }
 };
 

@@ -3,8 +3,8 @@
 //
 // A slice of SLICE_K goes through registers, where quantized weights become Values, to one of two stages in
 // shared memory. PREFETCH slices are in flight. Slices past the end read no memory and hold zeros.
-// Quantized inputs meet the weights as both are stored, and a slice's sums are then scaled by factors that
-// follow the rows in the stage.
+// Quantized inputs meet 8-bit weights as both are stored, and a slice's sums are then scaled by factors that
+// follow the rows in the stage. Beside mxfp4 weights they become Values too, and are scaled at the end.
 //
 // Going up with a gate, gate rows and up rows alternate in the tile, so that sums 2i and 2i + 1 of a lane
 // make an output.
@@ -18,7 +18,8 @@
 using namespace tb;
 using namespace tb::moe;
 
-using Operand = Select<has_mma<Input>, Input, Value>;
+constexpr bool scales_slices = quantizes_inputs && !MXFP4, scales_outputs = quantizes_inputs && MXFP4;
+using Operand = Select<has_mma<Input> && !MXFP4, Input, Value>;
 using Instruction = Mma<Operand, 16>;
 constexpr int threads = WAVES_M * WAVES_N * wave_size;
 constexpr int chunk_k = chunk_bytes / sizeof(Operand), row_chunks = SLICE_K / chunk_k;
@@ -31,7 +32,7 @@ constexpr int apart = Instruction::run == 1 ? 2 : 1;
 TB_DEVICE u32 output_of(u32 tile_row) { return tile_row / (2 * apart) * apart + tile_row % apart; }
 
 constexpr int tile_chunks = (TILE_M + TILE_N) * row_chunks,
-              factor_chunks = quantizes_inputs ? (TILE_M + TILE_N) / 4 : 0;
+              factor_chunks = scales_slices ? (TILE_M + TILE_N) / 4 : 0;
 TB_DEVICE Chunk* stage_at(int stage) { return shared_stage<tile_chunks + factor_chunks, 2>(stage); }
 
 // Elements 8 * part to 8 * part + 7 of 16 stored bytes.
@@ -39,7 +40,7 @@ template <class Stored>
 TB_DEVICE Chunk expand(const Chunk& stored, const Scaling& scaling, int part) {
   if constexpr (is_same<Stored, Operand>) {
     return stored;
-  } else if constexpr (quantizes_inputs) {
+  } else if constexpr (quantizes_inputs && is_fp8<Stored>) {
     Chunk chunk;
     TB_UNROLL for (int word = 0; word < 4; ++word)
       chunk[word] = widened_pair<Value, Stored>(packed_element<2>(stored, 4 * part + word));
@@ -67,7 +68,7 @@ template <class Stored, int Rows>
 struct Loader {
   static constexpr int piece_k = 8 * chunk_bytes / bits_of<Stored>, row_pieces = SLICE_K / piece_k;
   static constexpr int rows_a_round = threads / row_pieces, rounds = ceil_div(Rows, rows_a_round);
-  static constexpr bool is_quantized = !is_same<Stored, Value>;
+  static constexpr bool is_quantized = !is_same<Stored, Value> && !(scales_outputs && is_fp8<Stored>);
   static constexpr u32 absent = ~0U;
   static_assert(threads % row_pieces == 0);
 
@@ -109,7 +110,7 @@ struct Loader {
     constexpr int parts = piece_k / chunk_k;
     TB_UNROLL for (int round = 0; round < rounds; ++round) {
       if (Rows % rows_a_round != 0 && tile_row(round) >= Rows) break;
-      if (quantizes_inputs && threadIdx.x % row_pieces == 0)
+      if (scales_slices && threadIdx.x % row_pieces == 0)
         factors[tile_row(round)] = to_float(fetched.scaling[round].factor);
       TB_UNROLL for (int part = 0; part < parts; ++part) {
         tile[Layout::index(tile_row(round), threadIdx.x % row_pieces * parts + part)] =
@@ -135,7 +136,7 @@ TB_DEVICE void multiply(Sums& sums, const Chunk* stage, int first_m, int first_n
 }
 
 TB_DEVICE void add_slice(Sums& sums, const Chunk* stage, int first_m, int first_n) {
-  if constexpr (!quantizes_inputs) return multiply(sums, stage, first_m, first_n);
+  if constexpr (!scales_slices) return multiply(sums, stage, first_m, first_n);
   Sums slice = {};
   multiply(slice, stage, first_m, first_n);
   const auto* factors = reinterpret_cast<const float*>(stage + tile_chunks);
@@ -165,8 +166,13 @@ TB_DEVICE void store(const Arguments& p, const Sums& sums, const Tile& tile, u32
         const u32 column = first_column + (Way<Up>::is_gated ? output_of(tile_row) : tile_row);
         if (row >= tile.rows || column >= n) continue;
         const float weight = way.needs_weight ? p.weight_of_row[tile.first_row + row] : 1.0F;
-        const float last = sums[i][j][e + taken - 1];
-        const float first = way.finish(p, tile.expert, column, weight, sums[i][j][e], last);
+        float sum = sums[i][j][e], last = sums[i][j][e + taken - 1];
+        if constexpr (scales_outputs) {
+          const u32 sorted = tile.first_row + row;
+          const float factor = way.template in_scale<u32>(Up ? p.token_of_row[sorted] : sorted, 0);
+          sum *= factor, last *= factor;
+        }
+        const float first = way.finish(p, tile.expert, column, weight, sum, last);
         if constexpr (Way<Up>::is_gated || taken == 1) {
           out[row * n + column] = from_float<Value>(first);
         } else {

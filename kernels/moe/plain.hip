@@ -32,7 +32,9 @@ TB_DEVICE Run<T> read_run(const T* from, i64 left) {
 
 template <class T>
 TB_DEVICE float weight_at(const Run<T>& stored, int i, const Scaling& scaling) {
-  if constexpr (is_same<T, i4>) {
+  if constexpr (is_same<T, i4> && quantizes_inputs) {
+    return value_of_nibble(i4_at(stored.at, int4_position(i)));
+  } else if constexpr (is_same<T, i4>) {
     return to_float(from_float<Value>(scaling(value_of_nibble(i4_at(stored.at, int4_position(i))))));
   } else if constexpr (is_fp8<T> && !quantizes_inputs) {
     return to_float(from_float<Value>(scaling(to_float(stored.at[i]))));

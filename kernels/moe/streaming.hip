@@ -6,6 +6,7 @@
 // inputs pass through shared memory. Rows that the tile lacks are skipped, 16 at a time.
 //
 // Going up with a gate, even strips are gates and odd ones their up rows.
+#include "by_die.h"
 #include "primitives/cdna.h"
 #include "primitives/shared_tile.h"
 #include "primitives/window.h"
@@ -235,21 +236,18 @@ TB_DEVICE void store(const Arguments& p, const Way<Up>& way, const Weights<Up>& 
   }
 }
 
-// Blocks are dealt to the dies in turn. Each die takes GROUP_M neighbouring tiles through the same weights,
-// which then come from its own L2 cache.
 template <bool Up>
 TB_DEVICE void project(const Arguments& p, u32 group_m, u32 dies) {
   __shared__ Stage stages[2];
   const Way<Up> way(p);
-  const u32 along_n = ceil_div(static_cast<u32>(way.n), WAVES * Weights<Up>::columns);
-  const u32 in_die = blockIdx.x / dies, group = in_die / group_m * dies + blockIdx.x % dies;
-  const u32 index = wave_uniform(group / along_n * group_m + in_die % group_m);
+  const DealtBlock block(ceil_div(static_cast<u32>(way.n), WAVES * Weights<Up>::columns), group_m, dies);
+  const u32 index = block.tile();
   if (index >= p.most_tiles) return;
   const Tile tile = static_cast<const Tile*>(p.tiles)[index];
   if (tile.rows == 0) return;
 
   const Weights<Up> weights(way, tile.expert,
-                            (wave_uniform(group % along_n) * WAVES + wave_index()) * Weights<Up>::columns);
+                            (block.along_n() * WAVES + wave_index()) * Weights<Up>::columns);
   Inputs<Up> inputs(p, way, tile);
   typename Weights<Up>::Fetched fetched[PREFETCH];
   inputs.fetch(0);

@@ -44,6 +44,18 @@ TB_DEVICE float e2m1_value(u32 bits) {
   return detail::with_sign(detail::decode_magnitude<1, 1>(bits & 7), bits >> 3 & 1);
 }
 
+// Beside 8-bit activations, only the exponent of an mxfp4 scale counts, which is all that the format itself
+// keeps. This is that exponent, with a bias of 127.
+template <class T>
+TB_DEVICE u32 e8m0_of(T scale) {
+  return bit_cast<u32>(to_float(scale)) >> 23 & 255;
+}
+
+template <class T>
+TB_DEVICE float power_of_two(T scale) {
+  return bit_cast<float>(e8m0_of(scale) << 23);
+}
+
 // The e2m1 floats in nibbles 0 and 4 of a word, with their exponents at the foot of T's. That makes them
 // 2^-126 (bf16) or 2^-14 (f16) times their values, subnormals too.
 template <class T>

@@ -35,9 +35,9 @@ TEST_P(HopperOptions, SampledConfigsAreRightOnEveryShapeThatTheyAdmit) {
   const auto seed = static_cast<int>(hash_bytes(GetParam()) % 1000);
   std::vector<Config> configs = sample_configs(first, "hopper_persistent", samples, seed);
   std::ranges::copy(sample_configs(first, "hopper_split", samples, seed), std::back_inserter(configs));
-  if (GetParam().starts_with("dtype=f32") ||
+  if (GetParam().starts_with("dtype=f32") || GetParam().starts_with("dtype=fp8 b_dtype=mxfp4") ||
       (GetParam().starts_with("dtype=fp8") && GetParam().find("trans_") != std::string::npos))
-    GTEST_SKIP() << "wgmma has no f32, and transposes only 16-bit operands";
+    GTEST_SKIP() << "wgmma has no f32 and no 4-bit floats, and transposes only 16-bit operands";
   ASSERT_GE(configs.size(), samples);
   for (const std::string_view dims : {"m=328 n=1280 k=2176", "m=1 n=32 k=128", "m=7 n=1002 k=1280",
                                       "m=72 n=96 k=1152 batch=3", "m=2056 n=4384 k=384"}) {

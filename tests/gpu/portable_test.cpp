@@ -32,7 +32,7 @@ using PortableGemm = OnAnyGpu<int>;
 using EveryCase = OnAnyGpu<Case>;
 
 TEST_P(PortableGemm, EveryVariantMatchesFloat64) {
-  for (const char* variant : {"plain", "reference", "tiled", "ping_pong", "skinny", "dot"}) {
+  for (const char* variant : {"plain", "reference", "tiled", "ping_pong", "scaled", "skinny", "dot"}) {
     if (!serves(rig_->device().info(), variant, GetParam())) continue;
     EXPECT_EQ(check_family_member(*rig_, variant, GetParam(), GetParam() == 0 ? 6 : 1), "");
   }
@@ -52,7 +52,6 @@ const std::vector<Case> runnable_cases = [] {
 TEST_P(EveryCase, EveryVariantMatchesFloat64) {
   const Case& each = GetParam();
   std::vector<std::string> variants = tuned_variants(each, rig_->device().info());
-  if (widens_weights(each)) std::erase(variants, "streaming");
   if (each.size == Size::small) variants.emplace_back("plain");
   EXPECT_EQ(check_case(*rig_, each, variants, 3), "");
 }

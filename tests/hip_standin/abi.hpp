@@ -8,13 +8,19 @@ struct Dim3 {
   unsigned x, y, z;
 };
 
+// What gfx950's scaled matrix instructions take besides an operand's registers.
+struct Scaling {
+  bool is_fp4 = false;  // e2m1 in the first four registers; otherwise e4m3
+  int exponent = 127;   // of the run of 32 along k whose number is that of the lane's group
+};
+
 // What the lanes of a wave do together. A lane's call returns once every live lane of its wave is waiting.
 struct Services {
   void (*access)(const void* address, unsigned long bytes, bool write);  // checks a load or store
   void (*barrier)();
   unsigned long long (*exchange)(unsigned long long value, int source_lane);  // -1: the first active lane
   unsigned long long (*ballot)(bool vote);
-  void (*matrix)(int instruction, const void* a, const void* b, void* sums);
+  void (*matrix)(int instruction, const void* a, const void* b, void* sums, Scaling of_a, Scaling of_b);
   void (*copy_to_shared)(void* wave_target, const void* from, int bytes);  // null `from`: zeros
   void (*wait_for_copies)(int left);
   float (*decode_fp8)(unsigned char bits);

@@ -55,6 +55,19 @@ struct Tables {
   std::vector<float> values;
 };
 
+// Gives one operand of a scaled instruction, which was read as 8-bit floats, its format and its scales.
+void scale_operand(std::span<float> values, const Instruction& instruction,
+                   std::span<const MatrixOperands> lanes, const void* MatrixOperands::* registers,
+                   Scaling MatrixOperands::* scaling) {
+  for (int i = 0; i < instruction.size * instruction.depth; ++i) {
+    const auto [lane, index] = instruction.fp4_input(i % instruction.size, i / instruction.size);
+    const auto [is_fp4, exponent] = lanes[lane].*scaling;
+    const unsigned byte = static_cast<const std::uint8_t*>(lanes[lane].*registers)[index / 2];
+    if (is_fp4) values[i] = decode(index % 2 == 0 ? byte % 16 : byte / 16, 2, 1, 1);
+    values[i] = exponent == 255 ? nan : std::ldexp(values[i], exponent - 127);
+  }
+}
+
 // Sums of at most 128 products of 8-bit integers are exact in floats.
 template <int Size>
 void multiply_sized(const Instruction& instruction, const Tables& tables,
@@ -65,6 +78,10 @@ void multiply_sized(const Instruction& instruction, const Tables& tables,
     const auto [lane, index] = tables.inputs[i];
     a[i] = tables.value(lanes[lane].a, index);
     b[i] = tables.value(lanes[lane].b, index);
+  }
+  if (instruction.is_scaled()) {
+    scale_operand(a, instruction, lanes, &MatrixOperands::a, &MatrixOperands::of_a);
+    scale_operand(b, instruction, lanes, &MatrixOperands::b, &MatrixOperands::of_b);
   }
   for (int row = 0; row < Size; ++row) {
     std::array<float, Size> products{};

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <span>
 
+#include "tests/hip_standin/abi.hpp"
 #include "tests/hip_standin/targets.hpp"
 
 namespace standin {
@@ -16,6 +17,7 @@ struct MatrixOperands {
   const void* a;
   const void* b;
   void* sums;
+  Scaling of_a, of_b;
 };
 
 // Runs instruction `number` of instructions() for a whole wave.

@@ -172,7 +172,10 @@ std::string matrix_builtins(const Target& target) {
     if (instruction.element == Element::f16) word = {"_Float16", 2};
     if (instruction.element == Element::bf16) word = {wide ? "__bf16" : "short", 2};
     if (instruction.element_bytes() == 1 && bytes == 8 && target.wave_size == 64) word = {"long", 8};
-    if (instruction.exists_on(target)) {
+    if (instruction.exists_on(target) && instruction.is_scaled()) {
+      text +=
+          fmt::format("STANDIN_SCALED_MATRIX({}, {}, {})\n", instruction.name, number, instruction.sums());
+    } else if (instruction.exists_on(target)) {
       text += fmt::format("STANDIN_MATRIX({}, {}, {}, {}, {}, {})\n", instruction.name, number, word.first,
                           bytes / word.second, instruction.element == Element::i8 ? "int" : "float",
                           instruction.sums());

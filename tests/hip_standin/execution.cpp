@@ -262,8 +262,8 @@ const Services Execution::services{
     .exchange = [](unsigned long long value, int lane) { return running->wait(Wait::exchange, lane, value); },
     .ballot = [](bool vote) { return running->wait(Wait::ballot, 0, vote ? 1 : 0); },
     .matrix =
-        [](int instruction, const void* a, const void* b, void* sums) {
-          running->lane_->operands = {a, b, sums};
+        [](int instruction, const void* a, const void* b, void* sums, Scaling of_a, Scaling of_b) {
+          running->lane_->operands = {a, b, sums, of_a, of_b};
           running->wait(Wait::matrix, instruction);
         },
     .copy_to_shared = [](void* to, const void* from, int bytes) { running->copy_to_shared(to, from, bytes); },

@@ -159,12 +159,27 @@ inline void standin_wait_dscnt(unsigned short) {}
   STANDIN_INLINE auto __builtin_amdgcn_##name(Operand_##name a, Operand_##name b,                           \
                                               standin::Vector<Sum, sums> c, Modifiers... modifiers) {       \
     if ((modifiers || ...)) standin::services().fault("the modifiers of " #name " are not emulated");       \
-    standin::services().matrix(number, &a, &b, &c);                                                         \
+    standin::services().matrix(number, &a, &b, &c, {}, {});                                                 \
     return c;                                                                                               \
   }                                                                                                         \
   STANDIN_INLINE auto __builtin_amdgcn_##name(bool a_signed, Operand_##name a, bool b_signed,               \
                                               Operand_##name b, standin::Vector<Sum, sums> c, bool clamp) { \
     return __builtin_amdgcn_##name(a, b, c, !a_signed, !b_signed, clamp);                                   \
+  }
+
+// gfx950's scaled ones. LLVM takes constant zeros for both scales to mean none; here any zeros do.
+STANDIN_INLINE standin::Scaling standin_scaling(int format, int byte, int scales, bool has_scales) {
+  if (format != 0 && format != 4) standin::services().fault("only e4m3 and e2m1 operands are emulated");
+  return {format == 4, has_scales ? scales >> 8 * byte & 255 : 127};
+}
+#define STANDIN_SCALED_MATRIX(name, number, sums)                                                       \
+  STANDIN_INLINE auto __builtin_amdgcn_##name(standin::Vector<int, 8> a, standin::Vector<int, 8> b,     \
+                                              standin::Vector<float, sums> c, int cbsz, int blgp,       \
+                                              int byte_a, int scales_a, int byte_b, int scales_b) {     \
+    const bool has_scales = scales_a != 0 || scales_b != 0;                                             \
+    standin::services().matrix(number, &a, &b, &c, standin_scaling(cbsz, byte_a, scales_a, has_scales), \
+                               standin_scaling(blgp, byte_b, scales_b, has_scales));                    \
+    return c;                                                                                           \
   }
 
 // clang-format off

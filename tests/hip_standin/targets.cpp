@@ -69,6 +69,7 @@ const Target* find_target(std::string_view name) {
 }
 
 Place Instruction::input(int outer, int k) const { return deal(*this, outer, k, input_run); }
+Place Instruction::fp4_input(int outer, int k) const { return deal(*this, outer, k, 32); }
 Place Instruction::sum(int row, int column) const { return deal(*this, column, row, sum_run); }
 
 int Instruction::element_bytes() const {

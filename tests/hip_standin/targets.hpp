@@ -45,6 +45,10 @@ struct Instruction {
   bool mirrored = false;  // the upper half of the wave must repeat the lower half's A and B
 
   [[nodiscard]] Place input(int outer, int k) const;  // A[outer][k] and B[k][outer]
+  // Of a scaled instruction, the same for 4-bit floats. That lane also has the element's scale, in any
+  // format.
+  [[nodiscard]] Place fp4_input(int outer, int k) const;
+  [[nodiscard]] bool is_scaled() const { return name.starts_with("mfma_scale"); }
   [[nodiscard]] Place sum(int row, int column) const;
   [[nodiscard]] int input_elements() const { return size * depth / (mirrored ? size : wave_size); }  // a lane
   [[nodiscard]] int sums() const { return size * size / wave_size; }

@@ -52,7 +52,10 @@ TEST_F(PortableOnNvrtc, EveryOptionOfAttentionDecodeAndMoeCompiles) {
       const bool is_first =
           operators.insert(each.op + (fp8 ? " with fp8" : "")).second || sample_factor() > 1;
       if (is_first) expect_compiles(each, fp8 ? "sm_89" : "sm_80", portable);
-      if (is_first || settings.size() > before) expect_compiles(each, "sm_90a", "hopper");
+      if (!takes(each, "hopper"))
+        expect_compiles(each, "sm_90a", portable);
+      else if (is_first || settings.size() > before)
+        expect_compiles(each, "sm_90a", "hopper");
     }
   }
 }

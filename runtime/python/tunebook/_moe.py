@@ -96,13 +96,14 @@ class MoeCalls(Operators):
                 "group_size": group_size,
                 "zero_points": zeros[0] is not None,
             }
-        if fp8_activations and not _frameworks.type_name(formats["w_dtype"]).startswith("e4m3"):
-            raise ArgumentError("moe: fp8_activations needs fp8 weights")
+        a_dtype = "fp8" if formats["w_dtype"] == "mxfp4" else formats["w_dtype"]
+        if fp8_activations and not _frameworks.type_name(a_dtype).startswith(("e4m3", "fp8")):
+            raise ArgumentError("moe: fp8_activations needs fp8 weights, or mxfp4 ones")
         extras = given(
             mapped=expert_map is not None,
             biases=biases[0] is not None,
             weights_on_input=weights_on_input,
-            a_dtype=fp8_activations and formats["w_dtype"],
+            a_dtype=fp8_activations and a_dtype,
         )
         op = self.op(
             "moe", dtype=x.dtype, renormalize=renormalize, function=function, **routing, **formats, **extras

@@ -126,7 +126,7 @@ def from_fp8(weight: Tensor, scale: Tensor, *, dtype: torch.dtype | None = None)
 def from_mxfp4(blocks: Tensor, scales: Tensor, *, dtype: torch.dtype = torch.bfloat16) -> QuantizedWeight:
     """Convert uint8 [n, k / 2] or [n, k / 32, 16], even columns in low halves, with exponents [n, k / 32].
 
-    `dtype` is that of the activations, in which the scales are kept.
+    `dtype` is that of the activations, in which the scales are kept. For fp8 ones it is bfloat16.
     """
     blocks = blocks.flatten(-2) if blocks.dim() > scales.dim() else blocks
     if {blocks.dtype, scales.dtype} != {torch.uint8} or blocks.shape != (

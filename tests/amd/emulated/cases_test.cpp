@@ -80,8 +80,15 @@ TEST(EmulatedMoe, GroupedMatchesFloat64) {
 TEST(EmulatedMoe, StreamingMatchesFloat64) {
   constexpr std::array targets{"gfx942", "gfx942", "gfx950"};
   for (std::size_t index = 0; const Case& each : moe_table().of()) {
-    if (widens_weights(each)) continue;
+    if (!takes(each, "streaming")) continue;
     EXPECT_EQ(check_case(emulated(targets[index++ % targets.size()]), each, {"streaming"}), "");
+  }
+}
+
+TEST(EmulatedMoe, ScaledMatchesFloat64) {
+  for (const Case& each : moe_table().of()) {
+    if (!takes(each, "scaled")) continue;
+    EXPECT_EQ(check_case(emulated("gfx950"), each, {"scaled"}, 2), "");
   }
 }
 

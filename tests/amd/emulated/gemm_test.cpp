@@ -52,6 +52,19 @@ TEST_P(EmulatedGemm, TheMostPromisingConfigForALargeShapeIsRight) {
   EXPECT_EQ(GemmCase(rig(), "m=300 n=520 k=328").fault_of(most_promising(large).value()), "");
 }
 
+TEST(EmulatedGemmEdges, BothScaledInstructionsMatchFloat64) {
+  Rig& rig = emulated("gfx950");
+  GemmCase gated{rig, gemm_family().back() + " m=50 n=72 k=608", Rows::padded};
+  GemmCase plain{rig, "dtype=fp8 b_dtype=mxfp4 out_dtype=f32 m=19 n=100 k=2080"};
+  const Config small = most_promising(gated.problem(), "scaled", "MMA_SIZE=16 BLOCK_M=32 SPLIT_K=1").value();
+  const Config large =
+      most_promising(plain.problem(), "scaled", "MMA_SIZE=32 PREFETCH=4 SPLIT_K=2 STAGGER=1").value();
+  EXPECT_EQ(gated.fault_of(small), "");
+  EXPECT_EQ(plain.fault_of(large), "");
+  EXPECT_NE(gated.fault_of(small, {"lowest_byte = 0", "lowest_byte = 1"}).find("the reference gives"),
+            std::string::npos);
+}
+
 TEST(EmulatedGemmEdges, TheLastRowOfTensorsWithMoreThanTwoToThe31ElementsIsRight) {
   for (const char* variant : {"tiled", "skinny"}) {
     EXPECT_EQ(far_corner_product(emulated("gfx942"), variant, 3, 5), 15) << variant;

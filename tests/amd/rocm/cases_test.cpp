@@ -36,6 +36,16 @@ TEST_F(RealRocm, AttentionAndMlaTransposeAsTheyReadOnGfx950) {
   expect_instruction_and_no_scratch(table, "^ds_read_b64_tr_b16 ");
 }
 
+// Format 4, of the first operand alone, is e2m1.
+TEST_F(RealRocm, Mxfp4WeightsGoIntoTheScaledInstructionsOfGfx950) {
+  const Table table{{model("gfx950", "gemm", "m=4096 n=8192 k=8192 dtype=fp8 b_dtype=mxfp4"),
+                     model("gfx950", "moe",
+                           "tokens=4096 hidden=2880 inner=2880 experts=128 top_k=4 w_dtype=mxfp4 a_dtype=fp8 "
+                           "biases=true function=clamped_swiglu")},
+                    {}};
+  expect_instruction_and_no_scratch(table, "^v_mfma_scale_f32_.*_f8f6f4 .* op_sel_hi:.0,0,0. cbsz:4$");
+}
+
 TEST_F(RealRocm, TheRowOperatorsCompileFor16ByteLoadsWithoutScratch) {
   expect_instruction_and_no_scratch(row_table(), "^(global|flat)_load_(dwordx4|b128) ");
 }

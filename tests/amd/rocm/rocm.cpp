@@ -24,6 +24,7 @@ struct Index3 { unsigned x, y, z; };
 #define blockIdx INDEX3(workgroup_id)
 #define blockDim INDEX3(workgroup_size)
 #define gridDim Index3{INDEX3(grid_size).x / blockDim.x, INDEX3(grid_size).y / blockDim.y, INDEX3(grid_size).z / blockDim.z}
+__device__ inline unsigned atomicAdd(unsigned* at, unsigned value) { return __atomic_fetch_add(at, value, __ATOMIC_RELAXED); }
 __device__ inline void __syncthreads() {
   __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup");
   __builtin_amdgcn_s_barrier();

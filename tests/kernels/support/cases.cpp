@@ -99,14 +99,18 @@ std::vector<std::string> tuned_variants(const Case& each, const DeviceInfo& devi
     const auto is_device = [&](const Json& target) {
       return target == device.target || target == name_of(device.backend);
     };
-    if (name != "plain" && name != each.not_for && std::ranges::any_of(targets, is_device))
+    if (name != "plain" && takes(each, name) && std::ranges::any_of(targets, is_device))
       names.push_back(name);
   }
   return names;
 }
 
-bool widens_weights(const Case& each) {
-  return each.shape.find("w_dtype=") != std::string::npos && each.shape.find("a_dtype=") == std::string::npos;
+bool takes(const Case& each, std::string_view variant) {
+  const auto has = [&](std::string_view setting) { return each.shape.find(setting) != std::string::npos; };
+  if (variant == each.not_for) return false;
+  if (each.op != "moe") return true;
+  if (has("w_dtype=mxfp4") && has("a_dtype=fp8")) return variant != "hopper" && variant != "streaming";
+  return variant != "scaled" && (variant != "streaming" || !has("w_dtype=") || has("a_dtype="));
 }
 
 std::string check_case(Rig& rig, const Case& each, const std::vector<std::string>& variants, int count,

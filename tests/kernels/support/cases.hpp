@@ -66,11 +66,11 @@ const Table& row_table();
 // Of all those tables. gemm's shapes depend on the variant, so its table is in gemm_cases.hpp.
 std::vector<Case> all_cases(Size size);
 
-// The variants but `plain` that are for this device.
-std::vector<std::string> tuned_variants(const Case& each, const DeviceInfo& device);
+// Whether a variant is meant for the case. Those of the experts differ in the types that they multiply.
+bool takes(const Case& each, std::string_view variant);
 
-// Whether the experts' weights have another type than what they multiply, which `streaming` does not take.
-bool widens_weights(const Case& each);
+// The variants but `plain` that are for this device, and take the case.
+std::vector<std::string> tuned_variants(const Case& each, const DeviceInfo& device);
 
 // Checks `count` configs of each variant against float64. That one admits none is a fault too. Returns the
 // first fault, or nothing.

@@ -101,8 +101,9 @@ class Float64Gemm {
           tensors_.contains("b_zero") ? tensors_.at("b_zero").at({entry, k / group_size, row}) : 0;
       const double value =
           option("b_dtype").text() == "mxfp4" ? e2m1_of_nibble(nibbles[nibble]) : nibbles[nibble];
-      const double exact = (value - zero) * tensors_.at("b_scale").at({entry, k / group_size, row});
-      weights[k] = decode(a_type(), encode(a_type(), exact));
+      const double scale = tensors_.at("b_scale").at({entry, k / group_size, row});
+      weights[k] = bits_of(a_type()) == 8 ? value * std::exp2(std::logb(scale))
+                                          : decode(a_type(), encode(a_type(), (value - zero) * scale));
     }
     return weights;
   }
@@ -140,6 +141,7 @@ const std::vector<std::string>& gemm_family(Size size) {
       "dtype=bf16 b_dtype=fp8 scale=block activation=gated_silu batch=2",
       "dtype=f16 b_dtype=fp8 scale=channel batch=2",
       "dtype=bf16 b_dtype=i4 group_size=0 zero_points=true batch=2",
+      "dtype=fp8 b_dtype=mxfp4 bias=true activation=gated_silu batch=2",
   };
   static const std::vector<std::string> more{
       "out_dtype=f32 residual=true activation=relu",

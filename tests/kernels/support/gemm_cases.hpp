@@ -15,7 +15,7 @@ const OperatorSource& gemm();
 // GPU. A model's have a number of tokens too, and are only compiled.
 const std::vector<std::string>& gemm_family(Size size = Size::small);
 
-// The small members from this one on each show one more kind of weights beside 16-bit activations.
+// The small members from this one on each show one more kind of weights that are narrower than A.
 inline constexpr int first_kind_of_weights = 12;
 
 struct HopperConfig {

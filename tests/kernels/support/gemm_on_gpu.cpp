@@ -37,6 +37,8 @@ bool serves(const DeviceInfo& device, std::string_view variant, int member) {
   if (variant == "plain" || variant == "reference") return true;
   if (variant != "dot" && device.target.starts_with("gfx1") && gemm_family()[member].starts_with("dtype=f32"))
     return false;
+  if (has(member, "dtype=fp8 b_dtype=mxfp4") ? variant == "ping_pong" : variant == "scaled") return false;
+  if (variant == "scaled") return device.target == "gfx950";
   if (variant == "ping_pong") return device.target == "gfx942" || device.target == "gfx950";
   return variant == "tiled" || (device.backend == Backend::hip && !has(member, "trans_"));
 }

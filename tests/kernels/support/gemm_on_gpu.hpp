@@ -6,8 +6,8 @@
 
 namespace tb::test {
 
-// One member of gemm_family() on one of `plain`, `reference`, `tiled`, `ping_pong`, `skinny` and `dot`, at a
-// shape that fills no tile.
+// One member of gemm_family() on one of `plain`, `reference`, `tiled`, `ping_pong`, `scaled`, `skinny` and
+// `dot`, at a shape that fills no tile.
 std::string check_family_member(Rig& rig, std::string_view variant, int member, int configs = 1);
 
 // The same on `tiled`, with odd sizes, odd strides and misaligned tensors.

@@ -50,6 +50,13 @@ const Table& moe_table() {
        "tokens=20 hidden=272 inner=48 experts=4 top_k=2 w_dtype=fp8 scale=channel a_dtype=fp8 routing=given "
        "biases=true dtype=f16",
        Rows::padded},
+      {"moe",
+       "tokens=40 hidden=288 inner=96 experts=3 top_k=2 w_dtype=mxfp4 a_dtype=fp8 biases=true "
+       "function=clamped_swiglu",
+       Rows::padded},
+      large("moe",
+            "tokens=300 hidden=1184 inner=1056 experts=3 top_k=2 w_dtype=mxfp4 a_dtype=fp8 dtype=f16 "
+            "function=relu2"),
       large("moe", "tokens=300 hidden=1040 inner=528 experts=3 top_k=2 w_dtype=fp8 scale=block a_dtype=fp8"),
       model("gfx942", "moe",
             "tokens=4096 hidden=7168 inner=256 experts=256 top_k=8 shared_experts=1 groups=8 top_groups=4 "

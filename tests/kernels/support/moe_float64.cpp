@@ -180,6 +180,7 @@ class MoeInFloat64 {
     HostTensor& scales = tensors_.at(name + "_scale");
     const bool by_block = is("scale", "block"), by_group = is("scale", "group"),
                is_mxfp4 = is("w_dtype", "mxfp4");
+    const bool only_exponents = !is("a_dtype", "bf16") && !is("a_dtype", "f16");
     const auto zeros = tensors_.find(name + "_zero");
     for (std::int64_t index = 0; index < rows * width; ++index) {
       const std::int64_t row = index / width, nibble = index % width;
@@ -193,7 +194,8 @@ class MoeInFloat64 {
       const std::int64_t group = column * scales.operand.extents[1] / width;
       const double zero = zeros == tensors_.end() ? 0 : zeros->second.at({expert, group, row});
       const double value = is_mxfp4 ? e2m1_of_nibble(first[index]) : first[index];
-      values[row * width + column] = (value - zero) * scales.at({expert, group, row});
+      const double scale = scales.at({expert, group, row});
+      values[row * width + column] = (value - zero) * (only_exponents ? std::exp2(std::logb(scale)) : scale);
     }
     return values;
   }
