@@ -20,10 +20,21 @@ const BaselineRow* Contents::baseline(const WinnerRow& winner) const {
   return found != baselines.end() && key(*found) == key(winner) ? &*found : nullptr;
 }
 
+std::optional<LoneWinnerRow> lone_winner(const Database& database, const WinnerRow& winner,
+                                         const BansAndPins& rules) {
+  if (!winner.lone_us || winner.is_stale() || rules.pinned(winner.op, winner.shape)) return std::nullopt;
+  auto lone = database.find<LoneWinnerRow>(winner.device, winner.op, winner.shape);
+  if (!lone || lone->at != winner.at ||
+      rules.bans(winner.shape, database.get<KernelRow>(lone->kernel).config))
+    return std::nullopt;
+  return lone;
+}
+
 Contents read_contents(const Database& database, bool self_contained) {
   const Transaction snapshot = database.transaction(Database::Access::read);
   // A row that is looked up by its key is missed if it is gone; one of these would be lost in silence.
-  for (const auto table : {WinnerRow::table, LibraryWinnerRow::table, FallbackRow::table, RuleRow::table})
+  for (const auto table :
+       {WinnerRow::table, LibraryWinnerRow::table, LoneWinnerRow::table, FallbackRow::table, RuleRow::table})
     database.check_pages(table);
   Contents contents{.name = database.name(),
                     .winners = database.all<WinnerRow>("ORDER BY device, op, shape"),
@@ -38,7 +49,11 @@ Contents read_contents(const Database& database, bool self_contained) {
     fetch(database, contents.configs, kernel.config);
     fetch(database, contents.code, kernel.code);
   };
-  for (const WinnerRow& winner : contents.winners) fetch_referred(winner);
+  for (const WinnerRow& winner : contents.winners) {
+    fetch_referred(winner);
+    if (auto lone = lone_winner(database, winner, contents.rules))
+      fetch_referred(contents.lone_winners.emplace_back(std::move(*lone)));
+  }
   if (!self_contained)
     contents.library_winners = database.all<LibraryWinnerRow>("ORDER BY device, op, shape");
   for (const WinnerRow& winner : contents.library_winners) fetch_referred(winner);

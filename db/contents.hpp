@@ -18,6 +18,7 @@ struct Contents {
   std::string name;
   std::vector<WinnerRow> winners;                 // by device, op and shape
   std::vector<LibraryWinnerRow> library_winners;  // likewise; each has one of `winners` beside it
+  std::vector<LoneWinnerRow> lone_winners;        // likewise
   std::vector<FallbackRow> fallbacks;
   ById<DeviceRow> devices;
   ById<KernelRow> kernels;
@@ -30,6 +31,11 @@ struct Contents {
   // Null unless this winner was timed against an engine.
   [[nodiscard]] const BaselineRow* baseline(const WinnerRow& winner) const;
 };
+
+// The kernel that lone calls launch in this winner's place, if there is one. It goes when the winner is
+// replaced or becomes stale, and gives way to a ban or a pin.
+std::optional<LoneWinnerRow> lone_winner(const Database& database, const WinnerRow& winner,
+                                         const BansAndPins& rules);
 
 // `self_contained` leaves out the library winners.
 Contents read_contents(const Database& database, bool self_contained = false);

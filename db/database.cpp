@@ -86,7 +86,7 @@ Database::~Database() {
 bool Database::is_format_1() const { return was_format_1_ && check_format(connection_) == 1; }
 
 void Database::check_pages(std::string_view table) const {
-  if (table == LibraryWinnerRow::table && is_format_1()) return;
+  if ((table == LibraryWinnerRow::table || table == LoneWinnerRow::table) && is_format_1()) return;
   run_check(connection_, fmt::format("PRAGMA quick_check({})", table));
 }
 

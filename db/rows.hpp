@@ -138,6 +138,7 @@ struct WinnerRow {
   std::int64_t driver = 0;
   std::int64_t at = 0;
   std::string searched, written_by;
+  std::optional<double> lone_us, vendor_lone_us;
 
   // In `searched`: the operator's reference has changed since the winner was checked.
   static constexpr std::string_view stale = "stale";
@@ -146,18 +147,25 @@ struct WinnerRow {
   static constexpr std::string_view table = "winners";
   static constexpr std::string_view columns =
       "device, op, shape, kernel, fingerprint, us, spread, vendor_us, default_us, driver, at, searched, "
-      "written_by";
+      "written_by, lone_us, vendor_lone_us";
   static constexpr std::size_t key_columns = 3;
   static constexpr std::size_t first_columns = 12;
   static auto fields(auto& row) {
     return std::tie(row.device, row.op, row.shape, row.kernel, row.fingerprint, row.us, row.spread,
-                    row.vendor_us, row.default_us, row.driver, row.at, row.searched, row.written_by);
+                    row.vendor_us, row.default_us, row.driver, row.at, row.searched, row.written_by,
+                    row.lone_us, row.vendor_lone_us);
   }
 };
 
 // An algorithm of a vendor's library that goes before the shape's WinnerRow, which is the best of our own.
 struct LibraryWinnerRow : WinnerRow {
   static constexpr std::string_view table = "library_winners";
+};
+
+// Another of our kernels, which beat the shape's WinnerRow with a foreign kernel between the launches. It
+// counts only beside the winner that has the same `at`; see `lone_winner` in db/contents.hpp.
+struct LoneWinnerRow : WinnerRow {
+  static constexpr std::string_view table = "lone_winners";
 };
 
 // How a winner's kernel fared against an engine's own. It says nothing of a later winner of the shape.
@@ -198,7 +206,7 @@ template <class Visit>
 void for_each_table(const Visit& visit) {
   std::apply([&](const auto&... rows) { (visit(rows), ...); },
              std::tuple<DefinitionRow, DeviceRow, ShapeRow, ConfigRow, CodeRow, KernelRow, TrialRow,
-                        WinnerRow, LibraryWinnerRow, BaselineRow, FallbackRow, RuleRow>{});
+                        WinnerRow, LibraryWinnerRow, LoneWinnerRow, BaselineRow, FallbackRow, RuleRow>{});
 }
 
 }  // namespace tb

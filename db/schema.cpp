@@ -112,6 +112,8 @@ CREATE TABLE rules (
 // Every row and key of format 1 stays as it is.
 constexpr const char* to_format_2 = R"sql(
 ALTER TABLE winners ADD COLUMN written_by /* Tunebook's version; empty if from format 1 */ TEXT NOT NULL DEFAULT '';
+ALTER TABLE winners ADD COLUMN lone_us /* with a foreign kernel between launches, less that one's time */ REAL;
+ALTER TABLE winners ADD COLUMN vendor_lone_us /* from the same round */ REAL;
 CREATE TABLE library_winners (  -- a vendor's algorithm that goes before the shape's row of winners, with its columns
   device      TEXT NOT NULL REFERENCES devices,
   op          TEXT NOT NULL,
@@ -127,6 +129,27 @@ CREATE TABLE library_winners (  -- a vendor's algorithm that goes before the sha
   searched    TEXT NOT NULL,
   checksum    INTEGER NOT NULL,
   written_by  TEXT NOT NULL,
+  lone_us     REAL,
+  vendor_lone_us REAL,
+  PRIMARY KEY (device, op, shape)
+) WITHOUT ROWID;
+CREATE TABLE lone_winners (  -- a kernel of ours with a lesser lone_us than the shape's row of winners, with its columns
+  device      TEXT NOT NULL REFERENCES devices,
+  op          TEXT NOT NULL,
+  shape       TEXT NOT NULL,
+  kernel      TEXT NOT NULL REFERENCES kernels,
+  fingerprint TEXT NOT NULL,
+  us          REAL,              -- its trial's
+  spread      REAL,
+  vendor_us   REAL,
+  default_us  REAL,
+  driver      INTEGER NOT NULL,
+  at          INTEGER NOT NULL,  -- that of the winner which it beat; beside another, the row counts for nothing
+  searched    TEXT NOT NULL,
+  checksum    INTEGER NOT NULL,
+  written_by  TEXT NOT NULL,
+  lone_us     REAL,
+  vendor_lone_us REAL,
   PRIMARY KEY (device, op, shape)
 ) WITHOUT ROWID;
 CREATE TABLE baselines (
@@ -143,7 +166,8 @@ CREATE TABLE baselines (
 DROP VIEW IF EXISTS results;
 CREATE VIEW results AS
   SELECT devices.name AS device, devices.target, best.op, shapes.name, best.shape, shapes.calls,
-         configs.id AS config, configs.variant, configs.params, us, spread, vendor_us, default_us, written_by
+         configs.id AS config, configs.variant, configs.params, us, spread, vendor_us, default_us, written_by,
+         lone_us, vendor_lone_us
   FROM (SELECT * FROM library_winners UNION ALL
         SELECT * FROM winners WHERE (device, op, shape) NOT IN (SELECT device, op, shape FROM library_winners)) AS best
   JOIN devices ON devices.id = best.device
@@ -167,8 +191,10 @@ void migrate(const Connection& connection) {
 }
 
 std::string_view table_in_format_1(std::string_view table) {
-  if (table == "winners") return "(SELECT *, '' AS written_by FROM winners)";
-  if (table == "library_winners") return "(SELECT *, '' AS written_by FROM winners WHERE 0)";
+  if (table == "winners")
+    return "(SELECT *, '' AS written_by, NULL AS lone_us, NULL AS vendor_lone_us FROM winners)";
+  if (table == "library_winners" || table == "lone_winners")
+    return "(SELECT *, '' AS written_by, NULL AS lone_us, NULL AS vendor_lone_us FROM winners WHERE 0)";
   if (table == "baselines") return "(SELECT *, '' AS engine, 0 AS speed FROM winners WHERE 0)";
   return table;
 }

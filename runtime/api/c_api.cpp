@@ -90,9 +90,10 @@ tb_status tb_op_open(tb_book* book, const tb_op_spec* spec, tb_op** op) {
     BoundOperator::Spec bound{.name = &required(sized(spec, "spec").name, "spec->name"),
                               .dims = spec->dims != nullptr ? spec->dims : "",
                               .options = spec->options != nullptr ? spec->options : "",
-                              .only_if_faster = spec->flags != 0,
-                              .between = (spec->flags & TB_ONLY_IF_FASTER_BETWEEN) != 0};
-    if ((spec->flags & ~(TB_ONLY_IF_FASTER | TB_ONLY_IF_FASTER_BETWEEN)) != 0)
+                              .only_if_faster = (spec->flags & ~TB_LONE) != 0,
+                              .between = (spec->flags & TB_ONLY_IF_FASTER_BETWEEN) != 0,
+                              .lone = (spec->flags & TB_LONE) != 0};
+    if ((spec->flags & ~(TB_ONLY_IF_FASTER | TB_ONLY_IF_FASTER_BETWEEN | TB_LONE)) != 0)
       reject("spec->flags has unknown bits: {:#x}", spec->flags);
     if (spec->backend != TB_BACKEND_AUTO) bound.backend = backend_of(spec->backend);
     *op = new tb_op{std::make_shared<BoundOperator>(required(book, "book").book, std::move(bound))};

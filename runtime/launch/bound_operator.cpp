@@ -57,7 +57,7 @@ const Selector& BoundOperator::selector(const ChosenPlan& plan) const {
   try {
     return selectors_
         .try_emplace(plan.device, book_->catalog(), spec_.name, options_, plan.device->info(),
-                     book_->switches().disabled)
+                     book_->switches().disabled, spec_.lone || (spec_.only_if_faster && !spec_.between))
         .first->second;
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::not_found) throw;

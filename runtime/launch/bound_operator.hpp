@@ -66,6 +66,7 @@ class BoundOperator {
     std::optional<Backend> backend;
     bool only_if_faster = false;  // decline wherever ours is not known to beat the vendor's library
     bool between = false;         // with that, go by Selector::standing
+    bool lone = false;            // among other people's kernels, as `only_if_faster` is without `between`
   };
 
   // Rejects unknown dims and options. That the file lacks the operator shows only in a call, so that the

@@ -92,8 +92,9 @@ void define(nb::module_& module) {
   nb::class_<Operator>(module, "Operator")
       .def("__init__",
            [](Operator* self, const Book& book, std::string name, std::string options, bool only_if_faster,
-              bool between) {
-             new (self) Operator{book.open, std::move(name), std::move(options), only_if_faster, between};
+              bool between, bool lone) {
+             new (self)
+                 Operator{book.open, std::move(name), std::move(options), only_if_faster, between, lone};
            })
       .def("__call__", &Operator::call)
       .def("_call_on_rows", &Operator::call_on_rows)

@@ -136,12 +136,13 @@ struct Operator::Request {
 };
 
 Operator::Operator(std::shared_ptr<OpenBook> book, std::string name, std::string options, bool only_if_faster,
-                   bool between)
+                   bool between, bool lone)
     : book_(std::move(book)),
       spec_{.name = std::move(name),
             .options = std::move(options),
             .only_if_faster = only_if_faster,
-            .between = between} {
+            .between = between,
+            .lone = lone} {
   definition_ = bound(Backend::cpu).interface();
   if (definition_ == nullptr) return;
   for (const Argument& argument : definition_->args) {

@@ -13,7 +13,7 @@ namespace tb::python {
 class Operator {
  public:
   Operator(std::shared_ptr<OpenBook> book, std::string name, std::string options, bool only_if_faster,
-           bool between);
+           bool between, bool lone);
   Operator(const Operator&) = delete;
 
   // Gives the outputs, or None if the call is declined.

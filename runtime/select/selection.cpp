@@ -1,5 +1,6 @@
 // The order in which a Selector offers its kernels for one shape.
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <compare>
@@ -53,10 +54,7 @@ class Selector::Round {
       const StoredKernel& kernel = *shelf.entries[entry].kernel;
       const bool as_checked = shelf.match == Match::exact && is_dense_and_aligned() &&
                               std::equal(dims.begin(), dims.end(), &shelf.dims[entry * dims.size()]);
-      const StoredKernel* library = as_checked ? shelf.entries[entry].library_kernel : nullptr;
-      if (library != nullptr && admits(*library) &&
-          offer(shelf, *library, shelf.entries[entry].library_row, shelf.match))
-        return true;
+      if (as_checked && offer_specialists(shelf, shelf.entries[entry])) return true;
       if ((as_checked || travels(shelf, kernel)) && admits(kernel) &&
           offer(shelf, kernel, shelf.entries[entry].row, shelf.match)) {
         return true;
@@ -89,6 +87,18 @@ class Selector::Round {
   };
 
   [[nodiscard]] const BansAndPins& bans_and_pins() const { return selector_.catalog_.contents().rules; }
+
+  // The library's winner and that of lone calls, the faster beside a foreign kernel first.
+  bool offer_specialists(const Shelf& shelf, const Entry& entry) {
+    std::array order{&entry.library, &entry.lone};
+    if (entry.library.row != nullptr && entry.lone.row != nullptr &&
+        entry.lone.row->lone_us < entry.library.row->lone_us)
+      std::swap(order[0], order[1]);
+    return std::ranges::any_of(order, [&](const Winner* each) {
+      return each->kernel != nullptr && admits(*each->kernel) &&
+             offer(shelf, *each->kernel, each->row, shelf.match, each == &entry.lone);
+    });
+  }
 
   bool offer_rivals(const Shelf& shelf, std::vector<Neighbour> neighbours) {
     std::make_heap(neighbours.begin(), neighbours.end(), std::greater{});
@@ -233,9 +243,10 @@ class Selector::Round {
     return true;
   }
 
-  bool offer(const Shelf& shelf, const StoredKernel& kernel, const WinnerRow* winner, Match match) {
+  bool offer(const Shelf& shelf, const StoredKernel& kernel, const WinnerRow* winner, Match match,
+             bool is_lone_winner = false) {
     const Problem& problem = *problem_for(kernel);
-    Choice choice{&kernel, winner, shelf.row, match, {}};
+    Choice choice{&kernel, winner, shelf.row, match, {}, is_lone_winner};
     try {
       if (!has_its_macros(kernel, problem)) return false;
       choice.launch = problem.launch(kernel.config);

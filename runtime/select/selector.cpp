@@ -20,17 +20,31 @@ std::string_view name_of(Match match) {
 
 namespace {
 
-bool is_faster_than_vendor(const WinnerRow& winner) {
-  return winner.us && winner.vendor_us && *winner.us * (1 + winner.spread.value_or(0)) < *winner.vendor_us;
+bool is_faster_than_vendor(const WinnerRow& winner, bool as_lone_call = false) {
+  const auto [us, vendor_us] = as_lone_call && winner.vendor_lone_us
+                                   ? std::pair{winner.lone_us, winner.vendor_lone_us}
+                                   : std::pair{winner.us, winner.vendor_us};
+  return us && vendor_us && *us * (1 + winner.spread.value_or(0)) < *vendor_us;
+}
+
+// Of rows that are sorted by their key, that of the winner's device and shape; null if there is none.
+template <class Row>
+const WinnerRow* beside(const WinnerRow& winner, const std::vector<Row>& rows) {
+  const auto key = [](const WinnerRow& row) { return std::tie(row.device, row.op, row.shape); };
+  const auto found = std::ranges::lower_bound(rows, key(winner), {}, key);
+  return found != rows.end() && key(*found) == key(winner) ? &*found : nullptr;
 }
 
 }  // namespace
 
-bool Choice::beats_vendor() const { return match == Match::exact && is_faster_than_vendor(*winner); }
+bool Choice::beats_vendor() const {
+  return match == Match::exact && is_faster_than_vendor(*winner, /*as_lone_call=*/true);
+}
 
 std::string Choice::reason() const {
   switch (match) {
     case Match::exact:
+      if (is_lone_winner) return "it was the fastest beside a foreign kernel, on this shape and device";
       if (!kernel->is_of_library()) return "it won on this shape and device";
       return fmt::format("it won on this shape and device, and runs where {} is installed",
                          kernel->code->compiler);
@@ -52,8 +66,8 @@ std::string Choice::reason() const {
 }
 
 Selector::Selector(const Catalog& catalog, std::string_view op, const Settings& options, DeviceInfo device,
-                   const std::vector<std::string>& disabled)
-    : catalog_(catalog), device_(std::move(device)), disabled_(disabled) {
+                   const std::vector<std::string>& disabled, bool for_lone_calls)
+    : catalog_(catalog), device_(std::move(device)), disabled_(disabled), for_lone_calls_(for_lone_calls) {
   const Contents& contents = catalog.contents();
   const Definition& definition = catalog.interface(op);
   editions_.push_back({&definition, make_options(definition, options, device_.fp8())});
@@ -126,11 +140,10 @@ void Selector::stock(Shelf& shelf, const DeviceRow& device) {
       shelf.log_dims.push_back(log_of(dim++, size));
     }
     Entry& entry = shelf.entries.emplace_back(&winner, stored);
-    const auto key = [](const WinnerRow& row) { return std::tie(row.device, row.op, row.shape); };
-    const auto library = std::ranges::lower_bound(contents.library_winners, key(winner), {}, key);
-    if (library == contents.library_winners.end() || key(*library) != key(winner)) continue;
-    entry.library_row = &*library;
-    entry.library_kernel = kernel(library->kernel);
+    if (const WinnerRow* row = beside(winner, contents.library_winners))
+      entry.library = {row, kernel(row->kernel)};
+    if (const WinnerRow* row = for_lone_calls_ ? beside(winner, contents.lone_winners) : nullptr)
+      entry.lone = {row, kernel(row->kernel)};
   }
   for (const FallbackRow& fallback : contents.fallbacks) {
     if (const StoredKernel* stored = is_ours(fallback) ? kernel(fallback.kernel) : nullptr) {

@@ -48,8 +48,10 @@ struct Choice {
   const DeviceRow* device = nullptr;  // that it is stored for
   Match match = Match::exact;
   Launch launch;
+  bool is_lone_winner = false;
 
-  // Whether it beat the vendor's library on this shape and device, by more than the noise.
+  // Whether it beat the vendor's library on this shape and device by more than the noise: beside a foreign
+  // kernel, if it was timed so.
   [[nodiscard]] bool beats_vendor() const;
   [[nodiscard]] std::string reason() const;
 };
@@ -57,9 +59,10 @@ struct Choice {
 class Selector {
  public:
   // `disabled` holds variants' names and configs' ids. Rejects unknown options, and throws not_found if
-  // the file lacks the operator or has nothing for this device.
+  // the file lacks the operator or has nothing for this device. Lone calls run among other people's kernels,
+  // which ours cannot overlap, and get the kernel that was fastest there.
   Selector(const Catalog& catalog, std::string_view op, const Settings& options, DeviceInfo device,
-           const std::vector<std::string>& disabled = {});
+           const std::vector<std::string>& disabled = {}, bool for_lone_calls = false);
 
   [[nodiscard]] const Definition& interface() const { return *editions_.front().definition; }
   [[nodiscard]] const std::vector<Outline>& outlines() const { return outlines_; }
@@ -87,11 +90,13 @@ class Selector {
     const Definition* definition = nullptr;
     std::vector<Value> options;
   };
-  struct Entry {
+  struct Winner {
     const WinnerRow* row = nullptr;
     const StoredKernel* kernel = nullptr;
-    const WinnerRow* library_row = nullptr;  // goes first, but only on this very shape and device
-    const StoredKernel* library_kernel = nullptr;
+  };
+  struct Entry : Winner {
+    Entry(const WinnerRow* winner, const StoredKernel* stored) : Winner{winner, stored} {}
+    Winner library, lone;                        // they go first, but only on this very shape and device
     mutable std::atomic<float> calibration = 0;  // measured over estimated time; worked out on first use
   };
   struct Shelf {  // what one stored device has
@@ -118,6 +123,7 @@ class Selector {
   const Catalog& catalog_;
   DeviceInfo device_;
   std::vector<std::string> disabled_;
+  bool for_lone_calls_;
   std::string options_key_;
   std::vector<Outline> outlines_;
   std::vector<Edition> editions_;  // the interface first

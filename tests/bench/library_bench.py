@@ -31,10 +31,10 @@ def followed(function):
 
 
 SIDES = {
-    "bf16": (torch.bfloat16, book.gemm, torch.nn.functional.linear),
+    "bf16": (torch.bfloat16, lambda a, b: book.gemm(a, b, lone=True), torch.nn.functional.linear),
     "e4m3fn": (
         torch.float8_e4m3fn,
-        lambda a, b: book.gemm(a, b, a_scale=scale, b_scale=scale),
+        lambda a, b: book.gemm(a, b, a_scale=scale, b_scale=scale, lone=True),
         lambda a, b: torch._scaled_mm(a, b.T, scale, scale, out_dtype=torch.bfloat16),
     ),
 }

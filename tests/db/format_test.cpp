@@ -106,22 +106,29 @@ TEST_F(Format, MigrationKeepsEveryRowAndGivesTheSchemaOfANewFile) {
   EXPECT_THAT(ask("PRAGMA user_version", "old.db"), ElementsAre("2"));
   EXPECT_EQ(rows("old.db"), before);
   EXPECT_THAT(ask("SELECT written_by FROM winners", "old.db"), ElementsAre("", ""));
+  EXPECT_EQ(count("winners WHERE lone_us IS NULL AND vendor_lone_us IS NULL", "old.db"), 2);
   write_file("new.db", Database{}.serialize());
   const std::string schema = "SELECT sql FROM sqlite_schema WHERE sql NOT NULL ORDER BY name";
   EXPECT_EQ(ask(schema, "old.db"), ask(schema, "new.db"));
 }
 
-TEST_F(Format, AReaderGoesOnWhenItsFileIsMigratedAndTheNewColumnIsChecksummed) {
+TEST_F(Format, AReaderGoesOnWhenItsFileIsMigratedAndTheNewColumnsAreChecksummed) {
   {
     const Database reader{"old.db", Database::Access::read};
     WinnerRow winner = reader.all<WinnerRow>().at(0);
     winner.written_by = "7.1";
+    std::tie(winner.lone_us, winner.vendor_lone_us) = std::pair{2.5, 3.5};
     Database writer{"old.db", Database::Access::write};
     writer.put(winner);
     EXPECT_EQ(read_contents(reader).winners.at(0).written_by, "7.1");
   }
-  execute("old.db", "UPDATE winners SET written_by = ''");
-  EXPECT_THAT(run("tune show old.db").errors, HasSubstr("damaged"));
+  execute("old.db", "PRAGMA journal_mode = DELETE");  // so that it can be copied
+  for (const char* change : {"UPDATE winners SET written_by = ''", "UPDATE winners SET lone_us = NULL",
+                             "UPDATE winners SET vendor_lone_us = 2 * vendor_lone_us"}) {
+    write_file("bad.db", read_file("old.db"));
+    execute("bad.db", change);
+    EXPECT_THAT(run("tune show bad.db").errors, HasSubstr("damaged")) << change;
+  }
 }
 
 TEST_F(Format, ANewerFileIsRefused) {

@@ -75,9 +75,10 @@ def winning(databases, device, tmp_path):
     connection = sqlite3.connect(path)
     with connection:
         connection.execute("UPDATE winners SET vendor_us = 2 * us, spread = 0.01")
-        for *row, _, written_by in connection.execute("SELECT * FROM winners").fetchall():
+        for columns in connection.execute("SELECT * FROM winners").fetchall():
+            row, added = columns[:12], columns[13:]
             checksum = 0  # as db/checksum.hpp describes it
-            for value in (*row, written_by):
+            for value in (*row, *(value for value in added if value is not None)):
                 packed = (
                     struct.pack("<q" if isinstance(value, int) else "<d", value)
                     if isinstance(value, int | float)

@@ -100,7 +100,7 @@ TEST_F(Tuned, NullsAndShortStructsAreErrors) {
   const tb_call too_short{8};
   const tb_call no_dims{.size = sizeof no_dims, .dim_count = 2};
   const tb_op_spec nameless{sizeof nameless};
-  const tb_op_spec flagged{.size = sizeof flagged, .name = "sums", .flags = 6};
+  const tb_op_spec flagged{.size = sizeof flagged, .name = "sums", .flags = 10};
   const std::int64_t dim = 1;
   expect_refused(tb_open(path_.c_str(), nullptr), "book is null");
   expect_refused(tb_open_memory(nullptr, 10, &opened), "bytes is null");
@@ -194,6 +194,34 @@ TEST_F(Tuned, OnlyIfFasterDeclinesAllButAnExactWinBeyondTheNoise) {
   const tunebook::Gemm untuned{tunebook::Book{path_}, {.dtype = "f16"}, {.only_if_faster = true}};
   EXPECT_FALSE(untuned({.m = 1, .n = 1, .k = 1}));
   EXPECT_FALSE(untuned.plan({.m = 1, .n = 1, .k = 1}));
+}
+
+TEST_F(Tuned, ALoneCallGoesByTheTimesBesideAForeignKernelAndAChainByTheOthers) {
+  // The winner takes 10 µs back to back and 14 alone, and the vendor 12 either way.
+  const auto chosen = [&](std::optional<double> rival_us, const tunebook::OpOptions& how) -> std::string {
+    std::filesystem::copy_file(path_, "raced.db", std::filesystem::copy_options::overwrite_existing);
+    {
+      Database database{"raced.db", Database::Access::write};
+      for (WinnerRow winner : database.all<WinnerRow>("WHERE op = 'sums'")) {
+        std::tie(winner.us, winner.spread, winner.vendor_us, winner.lone_us, winner.vendor_lone_us) =
+            std::tuple{10.0, 0.01, 12.0, 14.0, 12.0};
+        database.put(winner);
+        LoneWinnerRow lone{winner};
+        std::tie(lone.us, lone.lone_us) = std::pair{11.0, rival_us};
+        if (rival_us) database.put(lone);
+      }
+    }
+    const tunebook::Op op{tunebook::Book{"raced.db"}, "sums", "rows columns", "", how};
+    const auto plan = op.plan({sums_rows, sums_columns});
+    return !plan ? "declined" : plan.info().us == 10 ? "winner" : "rival";
+  };
+  EXPECT_EQ(chosen(std::nullopt, {.only_if_faster = true}), "declined");
+  EXPECT_EQ(chosen(13, {.only_if_faster = true}), "declined");
+  EXPECT_EQ(chosen(11, {.only_if_faster = true}), "rival");
+  EXPECT_EQ(chosen(13, {.lone = true}), "rival");
+  EXPECT_EQ(chosen(std::nullopt, {.lone = true}), "winner");
+  EXPECT_EQ(chosen(11, {}), "winner");
+  EXPECT_EQ(chosen(11, {.only_if_faster_between = true}), "winner");
 }
 
 TEST_F(Tuned, ThePlanCacheIsBoundedAndRightAfterItStartsAgain) {

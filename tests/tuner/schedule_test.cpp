@@ -1,7 +1,10 @@
 // How a run shares its trials among shapes, what it carries from one to the next, and what the runtime makes
 // of the winners.
+#include <csignal>
 #include <numeric>
+#include <regex>
 
+#include "db/database.hpp"
 #include "tests/support/toy.hpp"
 
 namespace tb::test {
@@ -26,6 +29,13 @@ class Session : public Toy {
 
   [[nodiscard]] json slow_chosen_at(int n) const {
     return json_of("tune query tunebook.db --op toy n=" + std::to_string(n)).at("params").at("SLOW");
+  }
+
+  // SLOW=0 runs only up to 700 tokens, so the winner changes there.
+  static void define_with_tokens() {
+    define({sound}, {0, 500});
+    add_to_variant(R"("require": ["SLOW > 0 or n <= 700"])");
+    write_file("toy.json", std::regex_replace(read_file("toy.json"), std::regex{R"(\bn\b)"}, "tokens"));
   }
 
   const std::string guided_ = "tune --op toy.json --shapes shapes.json --device cpu";
@@ -83,6 +93,75 @@ TEST_F(Session, ARangeFindsAWinnerThatFitsOnlyBetweenTwoPoints) {
   write_file("shapes.json", R"([{"n": {"from": 512, "to": 1024}}])");
   succeed(guided_);
   EXPECT_EQ(slow_chosen_at(768), 0);
+}
+
+TEST_F(Session, SpareTimeGoesToTheTokenCountsThatLoseMostAndEndsByItself) {
+  define_with_tokens();
+  write_file("shapes.json", R"([{"tokens": [16, 32]}, {"tokens": [512, 1024], "calls": 1000}])");
+  EXPECT_THAT(succeed(guided_).errors, Not(HasSubstr("Spare time")));
+  for (const char* flags : {" --evals 3", " --strategy exhaustive"})
+    succeed(guided_ + " --budget 1h" + flags);
+  EXPECT_EQ(count("winners"), 4);
+
+  const Finished night = succeed(guided_ + " --budget 1h --json --require-complete");
+  EXPECT_EQ(json::parse(night.output).size(), 4);
+  const auto counts =
+      ask("SELECT substr(shape, 8) FROM trials GROUP BY shape ORDER BY min(at) LIMIT -1 OFFSET 4");
+  ASSERT_FALSE(counts.empty());
+  EXPECT_EQ(counts.front(), "768");
+  // The winner of 512 cannot run 768, so that half is searched further, and the other is not.
+  EXPECT_THAT(counts, testing::IsSupersetOf({"24", "640"}));
+  EXPECT_THAT(counts, Not(testing::Contains("896")));
+  EXPECT_THAT(night.errors,
+              HasSubstr("Spare time went to " + std::to_string(counts.size()) + " token counts between"));
+  EXPECT_THAT(succeed(guided_ + " --budget 1h").errors,
+              testing::AllOf(HasSubstr("\n0 new trials"), Not(HasSubstr("Spare time"))));
+}
+
+TEST_F(Session, AnInterruptInSpareTimeLosesNothing) {
+  define_with_tokens();
+  write_file("shapes.json", R"([{"tokens": [1, 4]}])");
+  edit("plain.hip", "  z[i] =",
+       "  while (n == 2 && access(\"" + std::filesystem::absolute("go").string() +
+           "\", 0) != 0) {}\n  z[i] =");
+  write_file("plain.hip", "extern \"C\" int access(const char*, int);" + read_file("plain.hip"));
+  write_file("go", "");
+  succeed(guided_);
+  std::filesystem::remove("go");
+  Running night{words(guided_ + " --budget 1h")};
+  ASSERT_TRUE(eventually([] { return count("shapes") == 3; }));
+  ::kill(night.pid(), SIGINT);
+  EXPECT_EQ(night.wait().status, 130);
+  EXPECT_EQ(count("winners"), 2);
+  write_file("go", "");
+  succeed(guided_ + " --budget 1h");
+  EXPECT_EQ(count("winners WHERE shape = 'tokens=2' AND searched != ''"), 1);
+}
+
+TEST_F(Session, SpareTimeGivesEachShapeOneCloserFinal) {
+  define({sound}, {500});
+  succeed(guided_);
+  define({sound}, {0, 500});
+  const std::string slow = ask("SELECT config FROM results").at(0);
+  succeed("tune pin tunebook.db " + slow);
+  succeed(guided_);
+  {  // as if the slow one had won by luck
+    Database database{"tunebook.db", Database::Access::write};
+    database.remove<RuleRow>("");
+    for (TrialRow& trial : database.all<TrialRow>()) {
+      trial.at = 1;
+      database.put(trial);
+    }
+  }
+  succeed(guided_);
+  ASSERT_EQ(slow_chosen_at(100), 500);
+  EXPECT_THAT(succeed(guided_ + " --budget 1h").errors,
+              HasSubstr("Spare time went to 1 closer final, which changed 1 winner."));
+  EXPECT_EQ(slow_chosen_at(100), 0);
+  const auto settled = ask("SELECT at FROM winners");
+  succeed(guided_ + " --budget 1h");
+  EXPECT_THAT(succeed(guided_).errors, HasSubstr("\n0 new trials"));
+  EXPECT_EQ(ask("SELECT at FROM winners"), settled);
 }
 
 TEST_F(Session, AnUntunedShapeGetsTheWinnerWhoseTilesFitAndNotTheNearest) {

@@ -15,6 +15,13 @@ TEST(Timing, OperandsThatFitInA256MiBCacheAreRotatedPastTwiceItsSize) {
   EXPECT_EQ(copies_to_rotate(1024, mi300x), 256);
 }
 
+TEST(Timing, TheForeignKernelsTimeIsTakenOffAndTheNoiseStays) {
+  const Measurement left = without({.us = 10, .spread = 0.02}, 2);
+  EXPECT_DOUBLE_EQ(left.us, 8);
+  EXPECT_DOUBLE_EQ(left.spread, 0.025);
+  EXPECT_GT(without({.us = 1}, 2).us, 0);
+}
+
 class TimedKernel : public Toy {
  protected:
   // Has the kernel print these arguments of printf to the file `seen`.

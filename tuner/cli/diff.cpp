@@ -31,6 +31,10 @@ std::string launch_of(const Result& winner) {
       problem.launch(find_config(*winner.definition, winner.config.variant, winner.config.params).value()));
 }
 
+std::string lone_time(const Result& winner) {
+  return winner.lone_call_us ? format_figure(winner.lone_call_us) : "";
+}
+
 // Whether the earlier winner's code lost to the later winner in the later run itself.
 bool has_beaten(const Result& now, const Result& old, const Database& later) {
   const std::string& op = now.definition->name;
@@ -92,8 +96,8 @@ Exit diff(const DiffFlags& flags) {
   const double threshold = static_cast<double>(flags.threshold.value_or(usual_threshold)) / 100;
   std::map<std::string_view, std::size_t> counts;
   JsonArrayPrinter printer;
-  TextTable table{{"change", "op", "shape", "device", ">µs before", ">µs after", ">time", "config before",
-                   "config after"}};
+  TextTable table{{"change", "op", "shape", "device", ">µs before", ">µs after", ">time", ">lone µs before",
+                   ">lone µs after", "config before", "config after"}};
   for (const auto& [key, pair] : pairs) {
     const std::string_view change = change_of(pair, threshold, *later);
     ++counts[change];
@@ -105,8 +109,8 @@ Exit diff(const DiffFlags& flags) {
     table.add({std::string{change}, any.definition->name, any.key,
                any.device.name.empty() ? any.device.target : any.device.name, format_figure(old.us),
                format_figure(now.us),
-               old.us && now.us ? fmt::format("{:+.1f}%", 100 * (*now.us / *old.us - 1)) : "", old.config.id,
-               now.config.id});
+               old.us && now.us ? fmt::format("{:+.1f}%", 100 * (*now.us / *old.us - 1)) : "", lone_time(old),
+               lone_time(now), old.config.id, now.config.id});
     if (!flags.json) continue;
     printer.add({{"change", change},
                  {"op", any.definition->name},

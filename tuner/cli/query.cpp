@@ -27,6 +27,7 @@ struct QueryFlags {
   std::string device;
   std::string target;
   bool no_workspace = false;
+  bool lone = false;
   bool json = false;
 };
 
@@ -90,6 +91,7 @@ void print_choice(const Problem& problem, const std::optional<Choice>& choice, b
     const WinnerRow& winner = *choice->winner;
     std::tie(result.us, result.spread, result.vendor_us, result.default_us) =
         std::tie(winner.us, winner.spread, winner.vendor_us, winner.default_us);
+    std::tie(result.lone_us, result.vendor_lone_us) = std::tie(winner.lone_us, winner.vendor_lone_us);
   }
   const std::string reason = choice ? choice->reason() : "there is nothing to compute";
   const auto names =
@@ -111,6 +113,9 @@ void print_choice(const Problem& problem, const std::optional<Choice>& choice, b
   if (result.us)
     fmt::print("  time:   {} µs; the vendor library: {}\n", format_figure(result.us),
                format_figure(result.vendor_us));
+  if (result.lone_us)
+    fmt::print("  lone:   {} µs; the vendor library: {}\n", format_figure(result.lone_us),
+               format_figure(result.vendor_lone_us));
   for (const Step& step : launch.steps) {
     fmt::print("  launch: {}, grid {}, block {}, {} bytes of dynamic shared memory\n", names[step.kernel],
                fmt::join(step.grid, "x"), fmt::join(step.block, "x"), step.shared_bytes);
@@ -125,8 +130,12 @@ Exit query(const QueryFlags& flags) {
   Settings settings = parse_settings(fmt::format("{}", fmt::join(flags.words, " ")));
   const DeviceInfo device = device_to_ask_for(catalog, flags);
   const Shape shape = make_shape(definition, settings, device.fp8());
-  const Selector selector{catalog, op, parse_settings(options_key(definition, shape.options)), device,
-                          Switches::from_environment().disabled};
+  const Selector selector{catalog,
+                          op,
+                          parse_settings(options_key(definition, shape.options)),
+                          device,
+                          Switches::from_environment().disabled,
+                          flags.lone};
   const Problem problem = selector.problem(shape.dims);
   std::optional<Choice> chosen;
   if (!problem.is_empty()) {
@@ -152,6 +161,7 @@ void add_query(Command& root) {
   command.option("--device", flags.device, "One of this machine's devices, such as hip:1");
   command.option("--arch", flags.target, "A target that this machine need not have, such as gfx942");
   command.flag("--no-workspace", flags.no_workspace, "As for a caller that gives no workspace");
+  command.flag("--lone", flags.lone, "As for a call among other people's kernels");
   command.flag("--json", flags.json, "Print JSON");
   command.on_run([&flags] { return query(flags); });
 }

@@ -103,6 +103,20 @@ void note_new_shapes(const std::vector<Task>& tasks, const Database& database, C
       fmt::format("{} of the {} recorded shapes are new to {}", count, tasks.size(), database.name()));
 }
 
+void note_spare_time(const TuningOutcome& outcome, Console& console) {
+  const auto counted = [](std::size_t count, std::string_view noun) {
+    return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+  };
+  std::vector<std::string> uses;
+  if (outcome.gaps_tuned > 0)
+    uses.push_back(counted(outcome.gaps_tuned, "token count") + " between those asked for");
+  if (outcome.close_finals > 0) {
+    uses.push_back(counted(outcome.close_finals, "closer final") + ", which changed " +
+                   counted(outcome.close_finals_lost, "winner"));
+  }
+  if (!uses.empty()) console.note(fmt::format("Spare time went to {}.", join_words(uses)));
+}
+
 Exit report(const TuningFlags& flags, const Workload& workload, const TuningOutcome& outcome,
             const Database& database, Console& console) {
   using Key = std::tuple<std::string, std::string, std::string>;
@@ -138,6 +152,7 @@ Exit report(const TuningFlags& flags, const Workload& workload, const TuningOutc
     console.note(fmt::format("{}: {}", reason, join_words(labels)));
   }
   if (!stale.empty()) console.note("warning: " + stale);
+  note_spare_time(outcome, console);
   const auto unfinished =
       static_cast<std::size_t>(std::ranges::count(outcome.rows, false, &TuningOutcome::Row::finished));
   if (unfinished > 0) {
@@ -199,7 +214,8 @@ void add_tuning(Command& root) {
   root.option("--db", flags.database, "The database to fill or resume");
   root.option("--device", flags.device,
               "cpu, hip:4-7, cuda:0,2 or all; default: the first GPU, or else the CPU");
-  root.option("--budget", flags.budget, "Stop after this long, such as 8h");
+  root.option("--budget", flags.budget,
+              "Stop after this long, such as 8h. Spare time goes to more token counts and closer finals");
   root.option("--evals", flags.evals,
               "Trials for each shape, counting earlier runs'; default: until more are unlikely to pay");
   root.option("--strategy", flags.strategy, "guided, exhaustive or random");

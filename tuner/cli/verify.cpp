@@ -93,13 +93,13 @@ Exit verify(const VerifyFlags& flags) {
   std::vector<Verdict> verdicts;
   std::set<Backend> backends;
   for (const auto& [id, row] : catalog.contents().devices) backends.insert(catalog.device(id).backend);
-  for (const WinnerRow& winner : catalog.contents().winners) {
+  const auto enlist = [&](const WinnerRow& winner) {
     verdicts.push_back({&winner, std::string{skipped},
                         "no device here runs " + catalog.contents().devices.at(winner.device).target});
-  }
-  for (const WinnerRow& winner : catalog.contents().library_winners)
-    verdicts.push_back({&winner, std::string{skipped},
-                        "no device here runs " + catalog.contents().devices.at(winner.device).target});
+  };
+  std::ranges::for_each(catalog.contents().winners, enlist);
+  std::ranges::for_each(catalog.contents().library_winners, enlist);
+  std::ranges::for_each(catalog.contents().lone_winners, enlist);
   check_launch_steps(catalog, verdicts);
   for (const auto& [id, row] : catalog.contents().definitions) {
     if (const auto warning = self_check_warning(catalog.definition(id))) console.note_once(*warning);

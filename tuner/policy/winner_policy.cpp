@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 namespace tb {
 namespace {
@@ -13,6 +14,10 @@ const TrialRow* passed_trial(const TrialList& trials, const std::string& config)
   const auto trial = std::ranges::find(trials, config, &TrialRow::config);
   return trial != trials.end() && (*trial)->status == status::ok ? *trial : nullptr;
 }
+
+// Trials run back to back, where our kernels overlap each other. One that is slower than this cannot catch up
+// when they do not.
+double reach_of(const TrialRow& best) { return 1.3 * *best.us + 3; }
 
 const TrialRow* default_of(const Standings& library) {
   return library.trials.empty() ? nullptr : *std::ranges::min_element(library.trials, {}, &TrialRow::at);
@@ -65,6 +70,46 @@ std::size_t winner_of_round(const Standings& standings, std::span<const double> 
   return static_cast<std::size_t>(std::ranges::min_element(eligible) - eligible.begin());
 }
 
+TrialList close_finalists(const Standings& standings) {
+  constexpr std::size_t most = 8;
+  const TrialRow* incumbent = standings.incumbent();
+  if (incumbent == nullptr) return {};
+  TrialList chosen{incumbent};
+  const TrialList ranked = standings.pin() != nullptr ? TrialList{} : standings.ranked();
+  for (const TrialRow* trial : ranked) {
+    if (trial != incumbent && chosen.size() < most && *trial->us <= challenge_margin * *incumbent->us)
+      chosen.push_back(trial);
+  }
+  return chosen;
+}
+
+TrialList lone_finalists(const Standings& standings,
+                         const std::function<std::string(const TrialRow&)>& kind_of) {
+  constexpr double longest_us = 500;  // overlap saves a few microseconds, which is a hundredth of this
+  const TrialRow* incumbent = standings.incumbent();
+  if (incumbent == nullptr || standings.winner->us > longest_us) return {};
+  TrialList chosen{incumbent};
+  if (standings.pin() != nullptr) return chosen;
+  TrialList others = standings.ranked();
+  const double within_reach = reach_of(*others.front());
+  std::erase_if(others,
+                [&](const TrialRow* trial) { return trial == incumbent || *trial->us > within_reach; });
+  std::set kinds{kind_of(*incumbent)};
+  for (const TrialRow* trial : others) {
+    if (chosen.size() < most_challengers && kinds.insert(kind_of(*trial)).second) chosen.push_back(trial);
+  }
+  for (const TrialRow* trial : others) {
+    if (chosen.size() <= most_challengers && std::ranges::count(chosen, trial) == 0) chosen.push_back(trial);
+  }
+  return chosen;
+}
+
+std::size_t lone_winner_of_round(std::span<const double> us) {
+  constexpr double least_gain = 1.02;  // the round is brief, and a second kernel makes the file larger
+  const auto best = std::ranges::min_element(us);
+  return least_gain * *best <= us.front() ? static_cast<std::size_t>(best - us.begin()) : 0;
+}
+
 Succession apply_rules(const Standings& standings, bool winner_is_banned) {
   if (!winner_is_banned && standings.pinned.value_or(standings.winner_config) == standings.winner_config)
     return {};
@@ -93,8 +138,7 @@ TrialList library_finalists(const Standings& own, const Standings& library) {
   const TrialList ours = own.ranked();
   if (own.pin() != nullptr || ours.empty()) return {};
   if (const TrialRow* pin = library.pin()) return {pin};
-  // Trials run back to back, where our kernels overlap each other and gain up to this much.
-  const double within_reach = 1.3 * *ours.front()->us + 3;
+  const double within_reach = reach_of(*ours.front());
   const TrialList ranked = library.ranked();
   TrialList chosen;
   for (const TrialRow* trial : ranked) {

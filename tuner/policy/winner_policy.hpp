@@ -7,10 +7,11 @@
 //
 // Our own kernels and the algorithms of vendors' libraries have standings of their own, so that a shape
 // always has a winner that needs no library. An algorithm goes before that winner if it has beaten it, or is
-// pinned.
+// pinned. For lone calls among other people's kernels, another of ours may go before it too.
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -48,6 +49,19 @@ TrialList finalists(const Standings& standings);
 // The position of a round's winner. `us` has the times of `finalists`, and then perhaps those of candidates
 // that were timed only for comparison. Those may win too, unless there is a pin.
 std::size_t winner_of_round(const Standings& standings, std::span<const double> us, std::size_t finalists);
+
+// Who meets in a closer final: the incumbent, and more of those that came close, whether it has met them or
+// not. Empty without an incumbent.
+TrialList close_finalists(const Standings& standings);
+
+// Who is timed beside a foreign kernel, the incumbent first. Kernels of one kind tend to lose the same there,
+// so the fastest of each other kind goes before the runners-up. Empty without an incumbent, or if its
+// launches are too long for their neighbours to matter.
+TrialList lone_finalists(const Standings& standings,
+                         const std::function<std::string(const TrialRow&)>& kind_of);
+
+// The position of the one that lone calls launch, by those times. It is 0 unless another is clearly faster.
+std::size_t lone_winner_of_round(std::span<const double> us);
 
 // What bans and pins make of a stored winner.
 struct Succession {

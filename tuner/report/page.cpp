@@ -12,6 +12,7 @@
 #include "tuner/report/model_steps.hpp"
 #include "tuner/report/trial_digest.hpp"
 #include "tuner/results/text_table.hpp"
+#include "tuner/session/task.hpp"
 
 namespace tb {
 namespace {
@@ -35,13 +36,9 @@ std::string as_script_data(const Json& json) {
   return data;
 }
 
-bool counts_tokens(const Definition& definition) {
-  const std::string first = definition.dims.empty() ? "" : lower_case(definition.dims.front().name);
-  return first == "m" || first == "tokens" || first == "rows";
-}
-
-std::string gain_cell(const std::vector<Result>& winners, std::optional<double> Result::* rival_us) {
-  const Gain gain = gain_over(winners, rival_us);
+std::string gain_cell(const std::vector<Result>& winners, std::optional<double> Result::* rival_us,
+                      std::optional<double> Result::* our_us = &Result::us) {
+  const Gain gain = gain_over(winners, rival_us, our_us);
   if (gain.shapes == 0) return "<td><small>not measured</small></td>";
   const char* verdict = !gain.is_beyond_noise() ? "same" : gain.speedup > 1 ? "faster" : "slower";
   return fmt::format(R"(<td><b class="{}">{:.3f}×</b> <small>{} the noise of {:.1f}%{}</small></td>)",
@@ -51,29 +48,33 @@ std::string gain_cell(const std::vector<Result>& winners, std::optional<double> 
                      gain.shapes < winners.size() ? fmt::format(", on {} of the shapes", gain.shapes) : "");
 }
 
-std::string gain_row(const std::string& label, const std::vector<Result>& winners) {
+std::string gain_row(const std::string& label, const std::vector<Result>& winners, bool with_lone) {
   if (winners.empty()) return "";
-  return fmt::format("<tr><th>{} <small>{} shape{}</small></th>{}{}</tr>\n", label, winners.size(),
+  return fmt::format("<tr><th>{} <small>{} shape{}</small></th>{}{}{}</tr>\n", label, winners.size(),
                      winners.size() == 1 ? "" : "s", gain_cell(winners, &Result::default_us),
-                     gain_cell(winners, &Result::vendor_us));
+                     gain_cell(winners, &Result::vendor_us),
+                     with_lone ? gain_cell(winners, &Result::vendor_lone_us, &Result::lone_call_us) : "");
 }
 
 std::string answer(const Group& group) {
   const std::string heading = fmt::format("<h2>{}</h2>\n", escape_html(group.title()));
   if (group.winners.empty()) return heading + "<p>No config has passed; the failures are below.</p>\n";
+  const bool with_lone = std::ranges::any_of(
+      group.winners, [](const Result& winner) { return winner.vendor_lone_us.has_value(); });
   std::string rows;
   if (counts_tokens(*group.definition)) {
     std::vector<Result> decode;
     std::vector<Result> prefill;
     for (const Result& winner : group.winners)
       (winner.shape.dims[0] <= most_decode_tokens ? decode : prefill).push_back(winner);
-    rows = gain_row(fmt::format("Decode, up to {} tokens", most_decode_tokens), decode) +
-           gain_row("Prefill", prefill);
+    rows = gain_row(fmt::format("Decode, up to {} tokens", most_decode_tokens), decode, with_lone) +
+           gain_row("Prefill", prefill, with_lone);
   }
   return heading +
          "<table class=\"answer\">\n<tr><th>Speed, weighted by calls</th><th>over the untuned default</th>"
-         "<th>over the vendor library</th></tr>\n" +
-         rows + gain_row("All", group.winners) + "</table>\n";
+         "<th>over the vendor library</th>" +
+         (with_lone ? "<th>the same in lone calls</th>" : "") + "</tr>\n" + rows +
+         gain_row("All", group.winners, with_lone) + "</table>\n";
 }
 
 // A layer is a shape without its first dim, and without the capacities that follow from that. An operator
@@ -104,7 +105,9 @@ Json shape_data(const Result& winner) {
   for (const auto& [name, figure] : {std::pair{"us", winner.us},
                                      {"spread", winner.spread},
                                      {"vendor_us", winner.vendor_us},
-                                     {"default_us", winner.default_us}}) {
+                                     {"default_us", winner.default_us},
+                                     {"lone_us", winner.lone_call_us},
+                                     {"vendor_lone_us", winner.vendor_lone_us}}) {
     if (figure) json[name] = *figure;
   }
   return json;

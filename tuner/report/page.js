@@ -18,6 +18,10 @@ const columns = [
   ...["µs", "TFLOP/s", "GB/s"].map((title) => ({title, number: (shape) => metrics[title](shape, shape.us)})),
   {title: "spread %", number: (shape) => 100 * shape.spread, format: (value) => value.toFixed(1)},
   ...rivals.map(([kind, key]) => ({title: `× ${kind}`, number: (shape) => shape[key] / shape.us})),
+  ...groups.some((each) => each.shapes.some((shape) => shape.lone_us)) ? [
+    {title: "lone µs", number: (shape) => shape.lone_us},
+    {title: "lone × vendor", number: (shape) => shape.vendor_lone_us / shape.lone_us},
+  ] : [],
   {title: "config", text: (shape) => shape.config},
   {title: "winner", text: (shape) => shape.winner},
 ];

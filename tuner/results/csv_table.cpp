@@ -61,10 +61,14 @@ class CsvPrinter {
 
 void print_winners_csv(const Database& database) {
   const std::vector<Result> winners = read_winners(database);
-  const CsvPrinter printer{database, {"vendor_us", "default_us", "stale", "written_by"}};
+  const CsvPrinter printer{database,
+                           {"vendor_us", "default_us", "stale", "written_by", "lone_us", "vendor_lone_us",
+                            "lone_config", "lone_config_us"}};
   for (const Result& winner : winners)
     printer.add(winner, {cell_of(winner.vendor_us), cell_of(winner.default_us),
-                         winner.is_stale ? "true" : "false", winner.written_by});
+                         winner.is_stale ? "true" : "false", winner.written_by, cell_of(winner.lone_us),
+                         cell_of(winner.vendor_lone_us), winner.lone_config ? winner.lone_config->id : "",
+                         winner.lone_config ? cell_of(winner.lone_call_us) : ""});
 }
 
 void print_trials_csv(const Database& database) {

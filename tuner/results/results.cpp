@@ -4,6 +4,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "db/contents.hpp"
 #include "runtime/driver/chips.hpp"
 #include "spaces/support/error.hpp"
 
@@ -94,6 +95,7 @@ Json number_or_null(std::optional<double> number) { return number ? Json(*number
 std::vector<Result> read_winners(const Database& database) {
   const Transaction snapshot = database.transaction(Database::Access::read);
   Resolver resolver{database};
+  const BansAndPins rules{database.all<RuleRow>()};
   using Order = std::tuple<std::string, std::string, std::string, std::vector<std::int64_t>>;
   std::multimap<Order, Result> sorted;
   database.scan<WinnerRow>([&](const WinnerRow& own) {
@@ -105,6 +107,12 @@ std::vector<Result> read_winners(const Database& database) {
           std::tuple{database.get<KernelRow>(own.kernel).config, own.us};
     std::tie(result.us, result.spread, result.vendor_us, result.default_us) =
         std::tie(row.us, row.spread, row.vendor_us, row.default_us);
+    std::tie(result.lone_us, result.vendor_lone_us, result.lone_call_us) =
+        std::tie(row.lone_us, row.vendor_lone_us, row.lone_us);
+    if (const auto lone = lone_winner(database, own, rules); lone && lone->lone_us < row.lone_us) {
+      result.lone_config = resolver.config(database.get<KernelRow>(lone->kernel).config);
+      result.lone_call_us = lone->lone_us;
+    }
     const auto trials = database.all<TrialRow>("WHERE device = ? AND op = ? AND shape = ? LIMIT 3",
                                                own.device, own.op, own.shape);
     result.is_barely_tried = trials.size() == 1 || trials.size() == 2;
@@ -161,7 +169,15 @@ Json to_json(const Result& result) {
             {"us", number_or_null(result.us)},
             {"spread", number_or_null(result.spread)},
             {"vendor_us", number_or_null(result.vendor_us)},
-            {"default_us", number_or_null(result.default_us)}};
+            {"default_us", number_or_null(result.default_us)},
+            {"lone_us", number_or_null(result.lone_us)},
+            {"vendor_lone_us", number_or_null(result.vendor_lone_us)}};
+  if (const auto& config = result.lone_config) {
+    json["lone"] = {{"config", config->id},
+                    {"variant", config->variant},
+                    {"params", Json::parse(config->params)},
+                    {"lone_us", number_or_null(result.lone_call_us)}};
+  }
   if (result.is_stale) json["stale"] = true;
   if (!result.written_by.empty()) json["written_by"] = result.written_by;
   if (result.engine_us) json.update({{"engine", result.engine}, {"engine_us", *result.engine_us}});
@@ -178,16 +194,17 @@ Json to_json(const Result& result) {
 
 bool Gain::is_beyond_noise() const { return std::abs(std::log(speedup)) > std::max(noise, least_noise); }
 
-Gain gain_over(const std::vector<Result>& winners, std::optional<double> Result::* rival_us) {
+Gain gain_over(const std::vector<Result>& winners, std::optional<double> Result::* rival_us,
+               std::optional<double> Result::* our_us) {
   Gain gain;
   double ours = 0;
   double theirs = 0;
   for (const Result& winner : winners) {
-    if (!winner.us || !(winner.*rival_us)) continue;
+    if (!(winner.*our_us) || !(winner.*rival_us)) continue;
     ++gain.shapes;
-    ours += winner.calls * *winner.us;
+    ours += winner.calls * *(winner.*our_us);
     theirs += winner.calls * *(winner.*rival_us);
-    gain.noise += winner.calls * *winner.us * winner.spread.value_or(0);
+    gain.noise += winner.calls * *(winner.*our_us) * winner.spread.value_or(0);
   }
   if (ours > 0) gain = {gain.shapes, theirs / ours, gain.noise / ours};
   return gain;

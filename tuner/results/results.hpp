@@ -37,6 +37,10 @@ struct Result {
   std::string written_by;        // the version of Tunebook; empty in a file from 0.1.0
   std::string own_config;        // beside a winner from a library: the best of our own, and its time
   std::optional<double> own_us;
+  // With a foreign kernel between the launches: the winner's time, the vendor's, and that of what a lone call
+  // launches. That is the winner, unless a config is named here.
+  std::optional<double> lone_us, vendor_lone_us, lone_call_us;
+  std::optional<ConfigRow> lone_config;
 };
 
 // Sorted by operator, device, options, and then dims from the last to the first.
@@ -59,7 +63,8 @@ struct Gain {
 
   [[nodiscard]] bool is_beyond_noise() const;
 };
-Gain gain_over(const std::vector<Result>& winners, std::optional<double> Result::* rival_us);
+Gain gain_over(const std::vector<Result>& winners, std::optional<double> Result::* rival_us,
+               std::optional<double> Result::* our_us = &Result::us);
 
 // The least relative difference between two timings that means anything.
 constexpr double least_noise = 0.01;

@@ -20,12 +20,12 @@ std::optional<double> rate(double amount, std::optional<double> us, double unit)
 }
 
 void print_gain(const std::vector<Result>& group, std::optional<double> Result::* rival_us,
-                std::string_view rival) {
-  const Gain gain = gain_over(group, rival_us);
+                std::string_view rival, std::optional<double> Result::* our_us = &Result::us) {
+  const Gain gain = gain_over(group, rival_us, our_us);
   if (gain.shapes == 0) return;
   double log_sum = 0;
   for (const Result& winner : group)
-    log_sum += winner.us && winner.*rival_us ? std::log(*(winner.*rival_us) / *winner.us) : 0;
+    log_sum += winner.*our_us && winner.*rival_us ? std::log(*(winner.*rival_us) / *(winner.*our_us)) : 0;
   const bool is_early = 2 * std::ranges::count(group, true, &Result::is_barely_tried) > std::ssize(group);
   const std::string certainty =
       is_early ? "from too few trials to be sure"
@@ -38,17 +38,23 @@ void print_gain(const std::vector<Result>& group, std::optional<double> Result::
 
 void print_group(const std::vector<Result>& group) {
   fmt::print("{} on {}\n", group.front().definition->name, describe(group.front().device));
-  TextTable table{{"name", "shape", ">µs", ">TFLOP/s", ">GB/s", ">vs vendor", "config", "winner", "note"}};
+  TextTable table{{"name", "shape", ">µs", ">TFLOP/s", ">GB/s", ">vs vendor", ">lone µs", ">lone vs vendor",
+                   "config", "winner", "note"}};
   for (const Result& winner : group) {
-    table.add({winner.name, winner.key, winner.us ? format_figure(winner.us) : "untimed",
-               format_figure(rate(winner.flops, winner.us, 1e6)),
-               format_figure(rate(winner.bytes, winner.us, 1e3)),
-               winner.vendor_us && winner.us ? fmt::format("{:.2f}x", *winner.vendor_us / *winner.us) : "-",
-               winner.config.id, describe(winner.config), winner.is_stale ? "stale" : ""});
+    const auto& lone_us = winner.lone_call_us;
+    const std::string lone_note = winner.lone_config ? "lone calls launch " + winner.lone_config->id : "";
+    table.add(
+        {winner.name, winner.key, winner.us ? format_figure(winner.us) : "untimed",
+         format_figure(rate(winner.flops, winner.us, 1e6)), format_figure(rate(winner.bytes, winner.us, 1e3)),
+         winner.vendor_us && winner.us ? fmt::format("{:.2f}x", *winner.vendor_us / *winner.us) : "-",
+         lone_us ? format_figure(lone_us) : "",
+         lone_us && winner.vendor_lone_us ? fmt::format("{:.2f}x", *winner.vendor_lone_us / *lone_us) : "",
+         winner.config.id, describe(winner.config), winner.is_stale ? "stale" : lone_note});
   }
   table.print();
   print_gain(group, &Result::default_us, "the untuned default");
   print_gain(group, &Result::vendor_us, "the vendor library");
+  print_gain(group, &Result::vendor_lone_us, "the vendor library in lone calls", &Result::lone_call_us);
 }
 
 }  // namespace

@@ -9,8 +9,8 @@
 namespace tb {
 namespace {
 
-// What is tried before the search has its say: a pin, an old winner, pre-tuned ones, the default, and the
-// best of what a change made stale.
+// What is tried before the search has its say: a pin, an old winner, the neighbours', pre-tuned ones, the
+// default, and the best of what a change made stale.
 std::vector<Config> first_configs(Context& context, Batch& batch,
                                   const std::function<bool(const Config&)>& allow) {
   const Task& task = *batch.task;
@@ -21,6 +21,7 @@ std::vector<Config> first_configs(Context& context, Batch& batch,
     if (config) first.push_back(*config);
   }
   if (batch.history.winner_config) first.push_back(*batch.history.winner_config);
+  if (task.gap) std::ranges::copy(task.gap->winners, std::back_inserter(first));
   if (!context.settings.ignore_pretuned) {
     std::ranges::copy(pretuned_configs(batch.problem), std::back_inserter(first));
   }
@@ -118,6 +119,12 @@ Batch plan_batch(Context& context, Precedents& precedents, const Task& task, con
   if (std::ranges::any_of(task.definition().variants, &Variant::is_library) &&
       task.model->info.backend != Backend::cpu)
     batch.library_history.emplace(context, task, problem, essentials.reference, History::Of::libraries);
+  if (plan.is_close_final) {
+    first_configs(context, batch,
+                  unbanned(task.definition(), task.key, context.bans_and_pins));  // finds the default
+    batch.is_last = batch.ends_search = batch.is_close_final = true;
+    return batch;
+  }
   const std::size_t tried = batch.history.trials.size();
   const std::size_t allowed = settings.evals ? *settings.evals - std::min(*settings.evals, tried) : SIZE_MAX;
   Proposal proposal = propose_next(context, precedents, batch, std::min(plan.size, allowed));

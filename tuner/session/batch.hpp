@@ -18,13 +18,15 @@ struct Batch {
   std::string default_config;                    // the id of what would run without tuning
   double likely_gain = 0;
   bool is_last = false;
-  bool ends_search = false;  // and not just this run's share of it
+  bool ends_search = false;     // and not just this run's share of it
+  bool is_close_final = false;  // no trials, and a long final round
 };
 
 struct BatchPlan {
   std::size_t size = 0;
   bool with_general = false;
   std::string default_config;  // if an earlier batch has found it
+  bool is_close_final = false;
 };
 
 // The variants that name a library and admit the problem.
@@ -34,5 +36,7 @@ Batch plan_batch(Context& context, Precedents& precedents, const Task& task, con
 
 // Identifies an operator's sources, space and compiler: a search that ended under one need not be repeated.
 std::string search_id(const Operator& op, const DeviceModel& model, const TuneSettings& settings);
+// Follows that id in the `searched` of a winner that has had its closer final.
+constexpr std::string_view after_close_final = " close";
 
 }  // namespace tb

@@ -26,7 +26,7 @@ void run_batch(Context& context, DeviceWorker& device, Batch& batch) {
   stage_shape(run);
   keep_plain(run);
   run_trials(run);
-  if (batch.candidates.empty() && history.any_passed()) {
+  if (batch.candidates.empty() && history.any_passed() && !batch.is_close_final) {
     add_algorithms(run);
     run_trials(run);
   }
@@ -37,11 +37,13 @@ void run_batch(Context& context, DeviceWorker& device, Batch& batch) {
                       "every config now fails, so it keeps its winner from before the change"};
   if (winner == nullptr) return;
   keep_fallbacks(run, *winner);
+  if (batch.is_last && batch.candidates.empty()) time_lone_calls(run);
   if (!batch.ends_search || !batch.candidates.empty()) return;
   if (std::ranges::any_of(history.trials,
                           [](const auto& trial) { return trial.row.status == machine_failed; }))
     return;
   history.winner->searched = search_id(*run.task.op, *run.task.model, context.settings);
+  if (batch.is_close_final) history.winner->searched += after_close_final;
   context.shared_database.write([&](Database& database) { database.put(*history.winner); });
 }
 

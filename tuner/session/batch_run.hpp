@@ -41,6 +41,9 @@ bool still_passes(BatchRun& run, const TrialRow& trial);
 
 // Runs a final round if one is due. Returns the winner, or null if nothing passed or the round failed.
 const Candidate* settle_winner(BatchRun& run);
+// Times the winner and its rivals beside a foreign kernel, unless that has been done. On the CPU nothing
+// overlaps, so it does nothing there.
+void time_lone_calls(BatchRun& run);
 // The row that makes a candidate the winner, with the measurements of `figures`.
 WinnerRow winner_row(const BatchRun& run, const Candidate& candidate, WinnerRow figures);
 

@@ -20,6 +20,8 @@ struct TuneSettings {
   bool must_repeat = true;
   bool is_for_engine = false;
   bool ignore_pretuned = false;
+
+  [[nodiscard]] bool stops_itself() const { return strategy == Strategy::guided && !evals; }
 };
 
 struct Context {
@@ -32,6 +34,8 @@ struct Context {
   Clock::time_point deadline = Clock::time_point::max();
   std::atomic<std::size_t> trials = 0;
   std::atomic<std::size_t> failed_trials = 0;
+  std::atomic<std::size_t> close_finals = 0;
+  std::atomic<std::size_t> close_finals_lost = 0;  // by the winner until then
   std::vector<TrialRow>
       unstored{};  // those that the machine failed, for this run alone; under the database's lock
 

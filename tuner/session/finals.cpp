@@ -1,6 +1,8 @@
 // The final round, in which the finalists are timed in turns with each other and the vendor's library.
+// It runs back to back, and when the search ends, once more with a foreign kernel between the launches.
 #include <algorithm>
 
+#include "db/contents.hpp"
 #include "db/schema.hpp"
 #include "tuner/session/batch_run.hpp"
 
@@ -17,7 +19,7 @@ TrialList checked(BatchRun& run, const Choose& choose) {
 }
 
 FinalsRequest request_for(const BatchRun& run, const TrialList& ours, const TrialList& algorithms) {
-  FinalsRequest request;
+  FinalsRequest request{.effort = run.batch.is_close_final ? close_finals_effort : finals_effort};
   for (const TrialList* list : {&ours, &algorithms}) {
     for (const TrialRow* trial : *list)
       request.candidates.push_back(run.candidate_of(*trial).code(run.context.shared_database));
@@ -99,9 +101,32 @@ void store_winners(const BatchRun& run) {
     run.history.find(run.history.winner_config_id)->candidate.store(database);
     database.put(run.history.winner.value());
     database.erase<LibraryWinnerRow>(run.task.model->row.id, run.task.op->row.op, run.task.key);
+    if (!run.history.winner->lone_us)
+      database.erase<LoneWinnerRow>(run.task.model->row.id, run.task.op->row.op, run.task.key);
     if (!library || !library->winner) return;
     library->find(library->winner_config_id)->candidate.store(database);
     database.put(LibraryWinnerRow{*library->winner});
+  });
+}
+
+// What decides how a kernel starts and ends, and so how much it gains from a neighbour of ours.
+std::string kind_of(const BatchRun& run, const TrialRow& trial) {
+  const Candidate& candidate = run.candidate_of(trial);
+  std::string kind = candidate.config_row.variant;
+  for (const Step& step : run.batch.problem.launch(candidate.config).steps)
+    kind += fmt::format(" {} {}", step.overlap, step.cluster != Step{}.cluster);
+  return kind;
+}
+
+// Whether the winners have their times beside a foreign kernel, and the lone one is of today's source.
+bool has_lone_times(const BatchRun& run) {
+  const WinnerRow& winner = run.history.winner.value();
+  const WinnerRow* algorithm = run.library_standings().winner;
+  if (!winner.lone_us || (algorithm != nullptr && !algorithm->lone_us)) return false;
+  const auto lone = run.context.shared_database.read(
+      [&](const Database& database) { return lone_winner(database, winner, run.context.bans_and_pins); });
+  return !lone || std::ranges::any_of(run.history.trials, [&](const History::Entry& entry) {
+    return entry.candidate.kernel.id == lone->kernel && entry.row.status == status::ok;
   });
 }
 
@@ -120,18 +145,59 @@ WinnerRow winner_row(const BatchRun& run, const Candidate& candidate, WinnerRow 
 
 const Candidate* settle_winner(BatchRun& run) {
   History& history = run.history;
-  const TrialList round = checked(run, [&] { return finalists(history.standings()); });
+  const bool is_close = run.batch.is_close_final && history.standings().incumbent() != nullptr;
+  const TrialList round =
+      checked(run, [&] { return (is_close ? close_finalists : finalists)(history.standings()); });
   if (round.empty()) return nullptr;
   if (round != TrialList{history.standings().incumbent()} ||
       library_needs_round(history.standings(), run.library_standings(), run.batch.is_last)) {
+    const std::string holder = history.winner_config_id;
     if (!run_final_round(run, round)) return nullptr;
     store_winners(run);
+    if (is_close) ++run.context.close_finals;
+    if (is_close && history.winner_config_id != holder) ++run.context.close_finals_lost;
   } else {
     const bool library_changed =
         run.batch.library_history && bring_up_to_date(run, *run.batch.library_history);
     if (bring_up_to_date(run, history) || library_changed) store_winners(run);
   }
   return &history.find(history.winner_config_id)->candidate;
+}
+
+void time_lone_calls(BatchRun& run) {
+  if (run.task.model->info.backend == Backend::cpu || has_lone_times(run)) return;
+  History& history = run.history;
+  const TrialList round = checked(run, [&] {
+    return lone_finalists(history.standings(), [&](const TrialRow& trial) { return kind_of(run, trial); });
+  });
+  if (round.empty()) return;
+  const TrialRow* algorithm = run.library_standings().incumbent();
+  FinalsRequest request = request_for(run, round, algorithm != nullptr ? TrialList{algorithm} : TrialList{});
+  request.with_vendor = history.winner->vendor_us.has_value();
+  request.apart = true;
+  if (!run.batch.is_close_final) request.effort = lone_effort;
+  const auto reply = run.device.ask(std::move(request));
+  if (!reply) return;
+
+  const std::vector<double> us = medians(reply->times);
+  const auto note = [&](WinnerRow& row, double lone_us) {
+    row.lone_us = lone_us;
+    row.vendor_lone_us = reply->vendor_us > 0 ? std::optional{reply->vendor_us} : std::nullopt;
+  };
+  note(*history.winner, us.front());
+  if (algorithm != nullptr) note(*run.batch.library_history->winner, us.back());
+  const std::size_t best = lone_winner_of_round(std::span{us}.first(round.size()));
+  const Candidate& candidate = history.candidate_of(*round[best]);
+  LoneWinnerRow lone{winner_row(run, candidate, *history.winner)};
+  std::tie(lone.us, lone.spread, lone.lone_us) =
+      std::tuple{round[best]->us, reply->times[best].spread, us[best]};
+  run.context.shared_database.write([&](Database& database) {
+    database.put(*history.winner);
+    if (algorithm != nullptr) database.put(LibraryWinnerRow{*run.batch.library_history->winner});
+    if (best == 0) return database.erase<LoneWinnerRow>(lone.device, lone.op, lone.shape);
+    candidate.store(database);
+    database.put(lone);
+  });
 }
 
 }  // namespace tb

@@ -19,7 +19,6 @@ Schedule::Schedule(Context& context, Precedents& precedents, std::size_t devices
 
 void Schedule::add(std::vector<Task> tasks) {
   const TuneSettings& settings = context_.settings;
-  const bool stops_itself = settings.strategy == Strategy::guided && !settings.evals;
   std::set<std::pair<const Operator*, std::string>>
       option_sets;  // the cheapest shape of each picks its fallbacks
   std::map<const Operator*, std::string> search_ids;
@@ -37,21 +36,40 @@ void Schedule::add(std::vector<Task> tasks) {
       const auto winner = database.find<WinnerRow>(task.model->row.id, task.op->row.op, task.key);
       if (!search_ids.contains(task.op)) search_ids[task.op] = search_id(*task.op, *task.model, settings);
       standing.has_winner = winner && winner->us && !winner->is_stale();
-      standing.finished = stops_itself && winner && winner->searched == search_ids[task.op];
+      standing.finished =
+          settings.stops_itself() && winner && winner->searched.starts_with(search_ids[task.op]);
+      standing.had_close_final = standing.finished && winner->searched.ends_with(after_close_final);
       count(standing, 1);
       if (standing.finished) continue;
       enqueue(standing, standing.has_winner ? *winner->us : 0);
       standing.plan.with_general =
-          (task.contest.empty() || task.is_recheck) &&
+          (task.contest.empty() || task.is_recheck) && !task.gap &&
           option_sets.emplace(task.op, options_key(task.definition(), task.shape.options)).second;
     }
   });
 }
 
+bool Schedule::add_close_finals() {
+  context_.shared_database.read([&](const Database& database) {
+    for (Standing& standing : standings_) {
+      const Task& task = standing.task;
+      if (task.gap || !standing.failure.empty() || std::exchange(standing.had_close_final, true)) continue;
+      const auto winner = database.find<WinnerRow>(task.model->row.id, task.op->row.op, task.key);
+      if (!winner || !winner->us || winner->searched.empty() || winner->is_stale() || task.is_recheck ||
+          !task.contest.empty())
+        continue;
+      standing.plan.is_close_final = true;
+      enqueue(standing, *winner->us);
+    }
+  });
+  return !waiting_.empty();
+}
+
 void Schedule::enqueue(Standing& standing, double likely_saving_us) {
   const Task& task = standing.task;
+  const double at_first = task.gap ? task.gap->likely_loss_us : -task.work_us;
   waiting_.push(
-      {!standing.has_winner, standing.has_winner ? task.calls * likely_saving_us : -task.work_us, &standing});
+      {!standing.has_winner, standing.has_winner ? task.calls * likely_saving_us : at_first, &standing});
 }
 
 void Schedule::plan_ahead() {

@@ -20,6 +20,7 @@ class Schedule {
     bool finished = false;
     std::string failure;  // why it was skipped
     ErrorKind failure_kind = ErrorKind::failure;
+    bool had_close_final = false;
     std::size_t trials = 0;
     BatchPlan plan;
     std::optional<std::size_t> device;  // that ran its last batch, and so still has its reference's outputs
@@ -40,6 +41,9 @@ class Schedule {
 
   // While no device is running.
   void add(std::vector<Task> tasks);
+  // Likewise. Gives each shape that was asked for, and whose search has ended, one closer final. False if all
+  // have had theirs.
+  bool add_close_finals();
 
   // Waits while other devices' batches may lead to more. Empty when all is done, or the time is up.
   std::optional<Ticket> next(std::size_t device);

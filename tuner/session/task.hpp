@@ -33,6 +33,11 @@ struct Task {
   double work_us = 0;           // the least time that a launch could take
   std::vector<Config> contest;  // for a point inside a range: only its neighbours' winners are tried
   bool is_recheck = false;      // of a stale winner, which is the contest; a search follows only if it fails
+  struct Gap {
+    std::vector<Config> winners;  // on either side, which are tried first
+    double likely_loss_us = 0;    // of the calls in it, while it stays untuned
+  };
+  std::optional<Gap> gap;  // for a token count that nobody asked for, which spare time goes to
 
   [[nodiscard]] const Definition& definition() const { return *op->definition; }
   [[nodiscard]] Problem problem() const { return {definition(), model->info, shape}; }
@@ -76,6 +81,9 @@ class Workload {
 // with its share of compiling unless its code is there already.
 constexpr std::size_t usual_trials = 48;
 Seconds trial_time(const Task& task, bool is_compiled = false);
+
+// Whether the first dim is a number of tokens, which changes from call to call.
+bool counts_tokens(const Definition& definition);
 
 // The task with other dims. Rejects a shape that the operator does not allow.
 Task with_dims(Task task, std::vector<std::int64_t> dims);

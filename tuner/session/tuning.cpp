@@ -57,6 +57,25 @@ void join_all(std::vector<std::future<void>>& threads) {
   }
 }
 
+std::vector<const Task*> tasks_of(const Schedule& schedule) {
+  std::vector<const Task*> tasks;
+  for (const auto& standing : schedule.standings()) tasks.push_back(&standing.task);
+  return tasks;
+}
+
+// Finds work for what is left of a budget, once every search has ended. False if nothing more would pay.
+bool use_spare_time(Context& context, Schedule& schedule) {
+  const TuneSettings& settings = context.settings;
+  if (!settings.budget || !settings.stops_itself() || context.stop.requested() || context.out_of_time())
+    return false;
+  // A plug-in judges a step by all its tuned counts together, so an engine's stay as they were asked for.
+  std::vector<Task> midpoints;
+  if (!settings.is_for_engine) midpoints = bisect_gaps(tasks_of(schedule), context.shared_database);
+  if (midpoints.empty()) return schedule.add_close_finals();
+  schedule.add(std::move(midpoints));
+  return true;
+}
+
 void run_team(Context& context, Team& team) {
   for (bool more = true; more && !context.stop.requested() && !context.out_of_time();) {
     std::vector<std::future<void>> threads;
@@ -73,12 +92,13 @@ void run_team(Context& context, Team& team) {
     more = false;
     for (const TaskRange& range : team.ranges) {
       if (context.stop.requested() || context.out_of_time()) break;
-      std::vector<const Task*> points;
-      for (const auto& standing : team.schedule->standings()) points.push_back(&standing.task);
-      std::vector<Task> midpoints = bisect_range(range, points, context.shared_database);
+      std::vector<Task> midpoints = bisect_range(range, tasks_of(*team.schedule), context.shared_database);
       more = more || !midpoints.empty();
       team.schedule->add(std::move(midpoints));
     }
+    if (more) continue;
+    team.ranges.clear();  // they are covered
+    more = use_spare_time(context, *team.schedule);
   }
   // A context takes a while to end, so a team's end together.
   std::vector<std::jthread> ending;
@@ -206,10 +226,17 @@ TuningOutcome tune(const Workload& workload, std::vector<Workload::Tasks> work, 
   watch(context, teams);
   shared_database.read([](const Database& file) { file.check_in_place(); });
 
-  TuningOutcome outcome{.trials = context.trials, .failed_trials = context.failed_trials};
+  TuningOutcome outcome{.trials = context.trials,
+                        .failed_trials = context.failed_trials,
+                        .close_finals = context.close_finals,
+                        .close_finals_lost = context.close_finals_lost};
   for (const Team& team : teams) {
     for (const Schedule::Standing& standing : team.schedule->standings()) {
-      outcome.rows.push_back({standing.task, standing.finished, standing.failure, standing.failure_kind});
+      if (!standing.task.gap) {
+        outcome.rows.push_back({standing.task, standing.finished, standing.failure, standing.failure_kind});
+      } else if (standing.device && standing.has_winner) {
+        ++outcome.gaps_tuned;
+      }
     }
   }
   return outcome;

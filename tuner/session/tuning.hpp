@@ -17,6 +17,10 @@ struct TuningOutcome {
   std::vector<Row> rows;
   std::size_t trials = 0;
   std::size_t failed_trials = 0;
+  // What the rest of a budget went to. Token counts that nobody asked for are not among the rows.
+  std::size_t gaps_tuned = 0;
+  std::size_t close_finals = 0;
+  std::size_t close_finals_lost = 0;  // by the winner until then
 };
 
 // Returns when the work is done, the budget is spent or `stop` is requested; the database then holds the

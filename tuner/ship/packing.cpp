@@ -39,6 +39,7 @@ class Precedence {
   auto operator()(const WinnerRow& row) const {
     return merge_rank(row, merged_.get<KernelRow>(row.kernel).config, bans_and_pins_);
   }
+  std::optional<double> operator()(const LoneWinnerRow& row) const { return row.lone_us; }
   auto operator()(const LibraryWinnerRow& row) const { return (*this)(static_cast<const WinnerRow&>(row)); }
 
  private:
@@ -100,6 +101,7 @@ std::string pack(const Database& database, bool self_contained) {
     if (packed.has<KernelRow>(baseline.kernel)) packed.add(baseline);
   }
   for (const LibraryWinnerRow& winner : contents.library_winners) packed.add(winner);
+  for (const LoneWinnerRow& winner : contents.lone_winners) packed.add(winner);
   for (const FallbackRow& fallback : contents.fallbacks) packed.add(fallback);
   for (const RuleRow& rule : contents.rules.rows()) {
     packed.add(rule);
@@ -112,7 +114,7 @@ std::string pack(const Database& database, bool self_contained) {
 std::string merge(const std::vector<std::string>& paths) {
   Database merged;
   Precedence precedence{merged};
-  std::tuple<std::vector<WinnerRow>, std::vector<LibraryWinnerRow>>
+  std::tuple<std::vector<WinnerRow>, std::vector<LibraryWinnerRow>, std::vector<LoneWinnerRow>>
       winners;  // they are decided last, under the rules of all the files
   Transaction transaction = merged.transaction(Database::Access::write);
   for (const std::string& path : paths) {
@@ -132,6 +134,10 @@ std::string merge(const std::vector<std::string>& paths) {
   for (const auto& winner : std::get<0>(winners)) merge_row(merged, winner, precedence);
   for (const auto& winner : std::get<1>(winners)) merge_row(merged, winner, precedence);
   enforce_rules(merged);
+  for (const LoneWinnerRow& lone : std::get<2>(winners)) {  // each follows the winner that it beat
+    const auto winner = merged.find<WinnerRow>(lone.device, lone.op, lone.shape);
+    if (winner && winner->at == lone.at) merge_row(merged, lone, precedence);
+  }
   transaction.commit();
   refuse_clashing_operators(merged);
   return canonical_image(merged);

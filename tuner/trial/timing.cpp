@@ -9,6 +9,7 @@ namespace {
 // From this long a launch hides the host's time to enqueue the next, and needs no graph.
 constexpr double long_launch_us = 500;
 constexpr double most_launches_per_sample = 256;
+constexpr double least_us = 1e-3;  // a clock's tick can be longer than a tiny kernel
 
 std::size_t round_up(std::size_t count, std::size_t unit) { return (count + unit - 1) / unit * unit; }
 std::size_t pitch_of(const Operand& operand) { return round_up(operand.bytes, 256); }
@@ -151,6 +152,28 @@ std::vector<Measurement> time_interleaved(Rotation& rotation, std::span<const La
   return measurements;
 }
 
+std::vector<Measurement> time_apart(Rotation& rotation, std::span<const Launcher> launchers,
+                                    const Launcher& foreign, const Effort& effort) {
+  std::vector<Launcher> followed;
+  for (const Launcher& launcher : launchers) {
+    followed.emplace_back([&](std::span<const CallArgument> arguments, Stream stream) {
+      launcher(arguments, stream);
+      foreign(arguments, stream);
+    });
+  }
+  followed.push_back(foreign);
+  std::vector<Measurement> times = time_interleaved(rotation, followed, effort);
+  const double foreign_us = times.back().us;
+  times.pop_back();
+  for (Measurement& time : times) time = without(time, foreign_us);
+  return times;
+}
+
+Measurement without(const Measurement& both, double other_us) {
+  const double us = std::max(both.us - other_us, least_us);
+  return {us, both.spread * both.us / us};
+}
+
 Measurement summarize(std::vector<double> samples) {
   std::ranges::sort(samples);
   const auto quantile = [&](double share) {
@@ -159,7 +182,7 @@ Measurement summarize(std::vector<double> samples) {
     return std::lerp(samples[below], samples[std::min(below + 1, samples.size() - 1)],
                      position - std::floor(position));
   };
-  const double median = std::max(quantile(0.5), 1e-3);  // a clock's tick can be longer than a tiny kernel
+  const double median = std::max(quantile(0.5), least_us);
   return {median, (quantile(0.75) - quantile(0.25)) / median};
 }
 

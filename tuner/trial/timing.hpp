@@ -62,11 +62,20 @@ struct Effort {
 };
 constexpr Effort trial_effort{200, 1'000, 2, 5};
 constexpr Effort finals_effort{600, 100'000, 3, 15};
+constexpr Effort lone_effort{300, 12'000, 3, 7};
+constexpr Effort close_finals_effort{1'000, 1'000'000, 7, 61};
 
 // Each round takes one sample of every candidate, in an order that turns from round to round.
 std::vector<Measurement> time_interleaved(Rotation& rotation, std::span<const Launcher> launchers,
                                           const Effort& effort);
 
+// The same with a small foreign kernel after each launch, so that none overlaps the next. That kernel is
+// timed alone in the same rounds, and its time is taken off.
+std::vector<Measurement> time_apart(Rotation& rotation, std::span<const Launcher> launchers,
+                                    const Launcher& foreign, const Effort& effort);
+
 Measurement summarize(std::vector<double> samples);
+// What is left of two kernels' time when one's is taken off. All the noise stays with it.
+Measurement without(const Measurement& both, double other_us);
 
 }  // namespace tb

@@ -109,7 +109,8 @@ struct FinalsRequest {
   };
   std::vector<CandidateCode> candidates;
   bool with_vendor = true;
-  bool apart = false;  // a small kernel follows each launch, so that none overlaps the next; its time counts
+  bool apart = false;  // with a foreign kernel between the launches, whose time is taken off
+  Effort effort = finals_effort;
 };
 
 // Checks a candidate on ragged shapes. The status is empty if it admits none.

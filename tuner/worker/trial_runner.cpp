@@ -188,14 +188,6 @@ FinalsRequest::Reply TrialRunner::judge(const FinalsRequest& request, const Prog
     if (plans[index].steps().steps.empty())
       launchers[index](rotation().next(), harness_.stream());  // loads a library's kernel
   }
-  constexpr std::uint64_t small = 256;
-  const Buffer elsewhere{harness_.device(), request.apart ? small * sizeof(float) : 0};
-  for (Launcher& launcher : request.apart ? std::span{launchers} : std::span<Launcher>{}) {
-    launcher = [&, launch = launcher](auto arguments, Stream stream) {
-      launch(arguments, stream);
-      harness_.fill(elsewhere.data(), {small, small, small, static_cast<int>(DataType::f32)}, 0, 0, 1);
-    };
-  }
 
   FinalsRequest::Reply reply;
   try {
@@ -209,7 +201,15 @@ FinalsRequest::Reply TrialRunner::judge(const FinalsRequest& request, const Prog
     reply.note = fmt::format("no comparison with the vendor library: {}", error.what());
   }
   progress();
-  reply.times = time_interleaved(rotation(), launchers, finals_effort);
+  if (request.apart) {
+    const Buffer elsewhere{harness_.device(), sizeof(float)};
+    const Launcher foreign = [&](auto /*arguments*/, Stream /*stream*/) {
+      harness_.fill(elsewhere.data(), {1, 1, 1, static_cast<int>(DataType::f32)}, 0, 0, 1);
+    };
+    reply.times = time_apart(rotation(), launchers, foreign, request.effort);
+  } else {
+    reply.times = time_interleaved(rotation(), launchers, request.effort);
+  }
   if (reply.times.size() > plans.size()) reply.vendor_us = reply.times.back().us;
   reply.times.resize(plans.size());
   return reply;

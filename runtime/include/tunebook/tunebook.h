@@ -74,11 +74,16 @@ TB_API tb_status tb_default_backend(const tb_book* book, tb_backend* backend);
 typedef struct tb_op tb_op;
 
 /* Launch only where tuning on this very shape and device beat the vendor's library. Everywhere else,
- * also where the database has nothing, return TB_DECLINED, so that the caller runs the vendor's kernel. */
+ * also where the database has nothing, return TB_DECLINED, so that the caller runs the vendor's kernel.
+ * It implies TB_LONE, and goes by the times beside a foreign kernel where the database has them. */
 #define TB_ONLY_IF_FASTER 1u
-/* The same, but also launch where the first dim lies between two tuned values whose winners were both faster.
-   Where `tune --for` timed an engine's own kernel, that is the one to beat. */
+/* The same for a chain of our kernels, by their times back to back. Also launch where the first dim lies
+ * between two tuned values whose winners were both faster. Where `tune --for` timed an engine's own kernel,
+ * that is the one to beat. */
 #define TB_ONLY_IF_FASTER_BETWEEN 2u
+/* The calls run among other people's kernels, which ours cannot overlap. On a tuned shape, launch the kernel
+ * that was fastest beside a foreign one. */
+#define TB_LONE 4u
 
 typedef struct tb_op_spec {
   size_t size;         /* sizeof(tb_op_spec) */

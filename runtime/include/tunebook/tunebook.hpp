@@ -70,6 +70,7 @@ struct OpOptions {
   tb_backend backend = TB_BACKEND_AUTO;
   bool only_if_faster = false;          // see TB_ONLY_IF_FASTER
   bool only_if_faster_between = false;  // see TB_ONLY_IF_FASTER_BETWEEN
+  bool lone = false;                    // see TB_LONE
 };
 
 namespace detail {
@@ -142,7 +143,8 @@ class Op {
                           options.c_str(),
                           how.backend,
                           (how.only_if_faster ? TB_ONLY_IF_FASTER : 0) |
-                              (how.only_if_faster_between ? TB_ONLY_IF_FASTER_BETWEEN : 0)};
+                              (how.only_if_faster_between ? TB_ONLY_IF_FASTER_BETWEEN : 0) |
+                              (how.lone ? TB_LONE : 0)};
     tb_op* op = nullptr;
     check(tb_op_open(book.get(), &spec, &op));
     handle_.reset(op, tb_op_close);

@@ -50,11 +50,13 @@ class Book(DecodeCalls, AttentionCalls, MoeCalls, RowCalls):
         trans_b: bool = False,
         only_if_faster: bool = False,
         alpha: float = 1.0,
+        lone: bool = False,
     ) -> Any:
         """Compute activation(alpha * scale * a[m,k] @ b[n,k].T + bias) + residual; see docs/gemm.md.
 
         The types are the tensors' own. `b` may come from `tunebook.checkpoints`, and one of uint8 holds the
         4-bit weights of `pack_int4`. Gives the result, or None if `only_if_faster` declines.
+        `lone` takes the kernel that was fastest among other people's kernels.
         """
         packed = "i4"
         if isinstance(b, QuantizedWeight):
@@ -68,6 +70,7 @@ class Book(DecodeCalls, AttentionCalls, MoeCalls, RowCalls):
             key = (
                 a.dtype, b.dtype, out_dtype, scale, a_scale is None, b_scale is None, group_size, packed,
                 b_zero is None, bias is None, activation, residual is None, trans_a, trans_b, only_if_faster,
+                lone,
             )  # fmt: skip
         except AttributeError as error:
             raise ArgumentError(f"gemm: a, b and out must be tensors: {error}") from None
@@ -76,6 +79,7 @@ class Book(DecodeCalls, AttentionCalls, MoeCalls, RowCalls):
             op = self.op(
                 "gemm",
                 only_if_faster=only_if_faster,
+                lone=lone,
                 dtype=a.dtype,
                 b_dtype=_narrower_type(a.dtype, b.dtype, packed),
                 out_dtype=out_dtype,

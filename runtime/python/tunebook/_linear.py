@@ -29,7 +29,7 @@ class _Serving:
         self.token = uuid.uuid4().hex
         self.ops = {
             (dtype, has_bias): book.op(
-                "gemm", only_if_faster=only_if_faster, dtype=dtype, bias=has_bias or None
+                "gemm", only_if_faster=only_if_faster, lone=True, dtype=dtype, bias=has_bias or None
             )
             for dtype in _TYPES
             for has_bias in (False, True)

@@ -54,21 +54,24 @@ class Operators:
         self._native = native
         self._ops: dict[tuple[object, ...], Op] = {}
 
-    def op(self, name: str, /, *, only_if_faster: bool | str = False, **options: object) -> Op:
+    def op(
+        self, name: str, /, *, only_if_faster: bool | str = False, lone: bool = False, **options: object
+    ) -> Op:
         """Give an operator, a user's too. Types may be our words or a framework's dtypes.
 
         With `only_if_faster`, calls are declined wherever tuning did not beat the vendor's library. With
         "between", they also run between two tuned counts whose winners both beat their baseline.
+        `lone` is for calls among other people's kernels, and `only_if_faster=True` implies it.
         """
-        call = (name, only_if_faster, *options.items())
+        call = (name, only_if_faster, lone, *options.items())
         try:
             return self._ops[call]
         except KeyError:
-            return self._ops.setdefault(call, self._open(name, only_if_faster, options))
+            return self._ops.setdefault(call, self._open(name, only_if_faster, lone, options))
         except TypeError:  # a value without a hash, such as a list
-            return self._open(name, only_if_faster, options)
+            return self._open(name, only_if_faster, lone, options)
 
-    def _open(self, name: str, only_if_faster: bool | str, options: Mapping[str, object]) -> Op:
+    def _open(self, name: str, only_if_faster: bool | str, lone: bool, options: Mapping[str, object]) -> Op:
         """Give one `Op` for all spellings of the options' values."""
         words = [
             f"{key}={_frameworks.type_name(value)}" for key, value in options.items() if value is not None
@@ -78,7 +81,7 @@ class Operators:
                 raise ArgumentError(f"{name}: the option {word!r} is more than one word")
         if isinstance(only_if_faster, str) and only_if_faster != "between":
             raise ArgumentError(f'only_if_faster is {only_if_faster!r}, and must be True, False or "between"')
-        key = (name, " ".join(words), bool(only_if_faster), only_if_faster == "between")
+        key = (name, " ".join(words), bool(only_if_faster), only_if_faster == "between", bool(lone))
         if key not in self._ops:
             self._ops[key] = Op(self._native, *key)
         return self._ops[key]

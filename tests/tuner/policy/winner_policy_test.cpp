@@ -64,6 +64,37 @@ TEST_F(Policy, AWinnerWhoseCodeHasChangedMustWinAgainHoweverSlowItsTrial) {
   EXPECT_THAT(round(), ElementsAre("beaten", "holder"));
 }
 
+TEST_F(Policy, ACloserFinalTakesThoseThatTheIncumbentHasMetToo) {
+  const TrialRow* beaten = trial("beaten", 10.5, 50);
+  trial("far", 10.9, 50);
+  const TrialRow* holder = trial("holder", 10, 60);
+  EXPECT_THAT(close_finalists(standings_), testing::IsEmpty());
+  set_winner("holder", 10);
+  EXPECT_THAT(close_finalists(standings_), ElementsAre(holder, beaten));
+  standings_.pinned = "holder";
+  EXPECT_THAT(close_finalists(standings_), ElementsAre(holder));
+}
+
+TEST_F(Policy, OtherKindsOfKernelGoBeforeTheRunnersUpBesideAForeignKernel) {
+  const auto lone_round = [&] {
+    std::vector<std::string> configs;
+    const auto kind_of = [](const TrialRow& each) { return each.config.substr(0, 1); };
+    for (const TrialRow* each : lone_finalists(standings_, kind_of)) configs.push_back(each->config);
+    return configs;
+  };
+  for (const auto& [config, us] :
+       {std::pair{"a1", 100}, {"a2", 101}, {"a3", 102}, {"a4", 103}, {"b1", 120}, {"b2", 121}, {"c1", 140}})
+    trial(config, us);
+  set_winner("a1", 100);
+  EXPECT_THAT(lone_round(), ElementsAre("a1", "b1", "a2", "a3"));
+  EXPECT_EQ(lone_winner_of_round(std::vector{120.0, 101.0, 100.0}), 2);
+  EXPECT_EQ(lone_winner_of_round(std::vector{101.0, 100.0}), 0);
+  standings_.pinned = "a1";
+  EXPECT_THAT(lone_round(), ElementsAre("a1"));
+  set_winner("a1", 600);
+  EXPECT_THAT(lone_round(), testing::IsEmpty());
+}
+
 TEST_F(Policy, APinThatHasPassedBeatsAnyTime) {
   trial("fast", 1);
   trial("broken", std::nullopt);

@@ -91,6 +91,18 @@ TEST_F(Report, OpensWithTheGainWeightedByCallsAndSaysWhenItIsNoise) {
   EXPECT_THAT(table, HasSubstr("on 2 of the shapes"));
 }
 
+TEST_F(Report, GivesTheGainInLoneCallsWhereThatWasTimed) {
+  add_winner(1, 8, 1, {.us = 10, .vendor_us = 20, .at = 1});
+  EXPECT_THAT(report_page(database_), Not(HasSubstr("in lone calls")));
+  add_winner(1, 8, 1, {.us = 10, .vendor_us = 20, .at = 1, .lone_us = 30, .vendor_lone_us = 24});
+  EXPECT_THAT(report_page(database_),
+              testing::AllOf(HasSubstr("in lone calls"), HasSubstr("2.000×"), HasSubstr("0.800×")));
+  LoneWinnerRow lone{database_.all<WinnerRow>().at(0)};
+  std::tie(lone.kernel, lone.lone_us) = std::pair{add_config(2, 2), 16.0};
+  database_.put(lone);
+  EXPECT_THAT(report_page(database_), testing::AllOf(HasSubstr("2.000×"), HasSubstr("1.500×")));
+}
+
 TEST_F(Report, ShowsWhatTheTrialsTeachAndKeepsTextAsText) {
   if (!has_browser()) GTEST_SKIP() << "chromium is not installed";
   add_winner(1, 8, 1, {.us = 10}, markup);
