@@ -55,14 +55,24 @@ def tune(definition, *words, **variables):
     return run(*words, "--op", "op/gather.json", "--device", "cpu", "rows=5", "columns=3", **variables)
 
 
+def verdict(*words, database="tunebook.db"):
+    (winner,) = json.loads(run("verify", database, "--json", *words).stdout)
+    return winner["status"], winner["message"]
+
+
 def test_a_python_reference_decides_and_a_change_to_it_is_noticed(definition, tmp_path):
     done = tune(definition)
     assert (done.returncode, "only" in done.stderr) == (0, False), done.stderr
     assert tunebook.Book("tunebook.db").op("gather").plan("cpu", rows=9, columns=70).match == "near_shape"
     assert "It passes the check" in tune(definition, "run", "--config", "plain").stdout
-    assert "test data is not in the file" in run("verify", "tunebook.db", "--json").stdout
+    status, message = verdict()
+    assert status == "skipped"
+    assert "--data" in message
+    assert "truth.py" in message
+    assert verdict("--data", "op") == ("ok", "")
 
     (tmp_path / "op/truth.py").write_text(TRUTH.replace("y + factor", "y - factor"))
+    assert verdict("--data", "op")[0] == "wrong_result"
     done = tune(definition)
     assert done.returncode == 1
     assert "wrong_result: y[0, 0] is" in done.stderr
@@ -76,6 +86,10 @@ def test_files_give_each_shape_its_inputs_without_python(definition):
     assert "order_5.npy: has the shape [4], and order has [5]" in tune(definition).stderr
     np.save("op/order_5.npy", np.arange(5)[::-1])
     assert tune(definition, TUNEBOOK_PYTHON="/nonexistent").returncode == 0
+    assert "order_5.npy" in verdict()[1]
+    assert run("pack", "tunebook.db", "-o", "op/app.db").returncode == 0
+    assert verdict(database="op/app.db") == ("ok", "")
+    assert "is not a folder" in run("verify", "tunebook.db", "--data", "nowhere").stderr
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 // `tune verify DB`
 #include <algorithm>
+#include <filesystem>
 #include <nlohmann/json.hpp>
 
 #include "runtime/driver/chips.hpp"
@@ -16,6 +17,7 @@ namespace {
 struct VerifyFlags {
   std::string database;
   std::string device;
+  std::string data_folder;
   std::string timeout = "30s";
   bool time_again = false;
   bool nondeterministic = false;
@@ -36,14 +38,17 @@ void verify_on(Backend backend, const Catalog& catalog, const VerifyFlags& flags
   CompilePool compilers{fleet, shared_database, stop, Seconds{120}};
   DeviceWorker device{member, [&] { return compilers.harness(*member.model); }, stop, console,
                       parse_duration(flags.timeout, "--timeout")};
+  const std::filesystem::path folder = flags.data_folder.empty()
+                                           ? std::filesystem::absolute(flags.database).parent_path()
+                                           : std::filesystem::absolute(flags.data_folder);
+  const VerifySettings settings{folder, !flags.nondeterministic, flags.time_again};
   for (std::size_t index = 0; index < verdicts.size(); ++index) {
     const WinnerRow& winner = *verdicts[index].winner;
     if (verdicts[index].status != skipped) continue;
     if (!runs_on(catalog.contents().devices.at(winner.device).target, member.model->info)) continue;
     console.progress(fmt::format("{}/{} winners are checked", index, verdicts.size()));
     try {
-      verdicts[index] = verify_winner(catalog, winner, member.model->info, device, !flags.nondeterministic,
-                                      flags.time_again);
+      verdicts[index] = verify_winner(catalog, winner, member.model->info, device, settings);
     } catch (const DeviceFailed& failed) {
       fail(ErrorKind::device, "{} cannot be used: {}", member.label, failed.message);
     }
@@ -86,6 +91,9 @@ void print_verdicts(const Database& database, const Catalog& catalog, const std:
 
 Exit verify(const VerifyFlags& flags) {
   const DeviceChoice choice = parse_device_choice(flags.device);
+  if (std::error_code error;
+      !flags.data_folder.empty() && !std::filesystem::is_directory(flags.data_folder, error))
+    reject("--data: {} is not a folder", flags.data_folder);
   const auto database = open_for_reading(flags.database);
   const Catalog catalog{read_contents(*database)};
   Console console;
@@ -128,6 +136,8 @@ void add_verify(Command& root) {
   auto& flags = command.flags<VerifyFlags>();
   command.option("database", flags.database, "The database, whose code is run", Command::Need::required);
   command.option("--device", flags.device, "Only on this device, such as hip:1");
+  command.option("--data", flags.data_folder,
+                 "The folder of a definition whose test data is in files; default: the database's");
   command.option("--timeout", flags.timeout, "The longest that a winner's check may take");
   command.flag("--time", flags.time_again, "Time the winners again, beside the vendor library");
   command.flag("--allow-nondeterministic", flags.nondeterministic,

@@ -68,32 +68,39 @@ void check_launch_steps(const Catalog& catalog, std::vector<Verdict>& verdicts) 
 }
 
 Verdict verify_winner(const Catalog& catalog, const WinnerRow& winner, const DeviceInfo& info,
-                      DeviceWorker& device, bool must_repeat, bool time_again) {
+                      DeviceWorker& device, const VerifySettings& settings) {
   const auto candidate = code_for(catalog, winner.kernel, winner.shape, info);
   if (!candidate) return {&winner, std::string{skipped}, "it would not be chosen on this device"};
   const Definition& definition = catalog.definition(catalog.contents().kernels.at(winner.kernel).definition);
-  if (std::ranges::any_of(definition.args, [](const Argument& each) { return !each.fill.empty(); }))
-    return {&winner, std::string{skipped}, "its test data is not in the file"};
+  const bool has_own_data =
+      std::ranges::any_of(definition.args, [](const Argument& each) { return !each.fill.empty(); });
   auto reference = fallback_for(catalog, winner, role::reference, info);
   if (!reference) return {&winner, std::string{skipped}, "the file has no reference for it"};
-  StageRequest stage{winner.shape, std::move(*reference), {}};
+  StageRequest stage{winner.shape, std::move(*reference), {}, has_own_data ? settings.data_folder : ""};
   if (auto prepare = fallback_for(catalog, winner, role::prepare, info))
     stage.prepare.push_back(std::move(*prepare));
   device.set_stage(std::move(stage));
   try {
-    const Outcome outcome = device.ask(TrialRequest{*candidate, TrialRequest::check_only, must_repeat});
+    const Outcome outcome =
+        device.ask(TrialRequest{*candidate, TrialRequest::check_only, settings.must_repeat});
     Verdict verdict{&winner, outcome.status, outcome.message};
     const KernelRow& kernel = catalog.contents().kernels.at(winner.kernel);
     const bool is_of_library =
         catalog.definition(kernel.definition).variants[catalog.config(kernel).variant].is_library();
     if (is_of_library && outcome.status == status::over_limits)
       verdict.status = skipped;  // ours runs instead
-    const auto timed =
-        time_again && outcome.status == status::ok ? device.ask(FinalsRequest{{*candidate}}) : std::nullopt;
+    const auto timed = settings.time_again && outcome.status == status::ok
+                           ? device.ask(FinalsRequest{{*candidate}})
+                           : std::nullopt;
     if (timed) verdict.us = timed->times.front().us;
     if (timed && timed->vendor_us > 0) verdict.vendor_us = timed->vendor_us;
     return verdict;
   } catch (const ShapeFailed& failed) {
+    if (has_own_data && failed.kind == ErrorKind::bad_input) {
+      return {&winner, std::string{skipped},
+              "its test data is not in the file, and --data must name the definition's folder: " +
+                  failed.message};
+    }
     return {&winner, std::string{failed.kind == ErrorKind::out_of_memory ? skipped : status::crashed},
             failed.message};
   }
