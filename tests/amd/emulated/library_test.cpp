@@ -118,6 +118,22 @@ TEST_F(Libraries, AWinnerRunsInAGraphOnceItsLibraryHasStartedAndOursDoesBefore) 
   ::unsetenv("TUNEBOOK_LIBRARY_PATH");
 }
 
+TEST_F(Libraries, AWinnerAndTheDefaultAreTimedBesideAForeignKernelToo) {
+  const json before = tuned_once();
+  {  // only brief launches are, and the stand-in has none
+    Database database{"tunebook.db", Database::Access::write};
+    WinnerRow ours = database.all<WinnerRow>().at(0);
+    ours.us = 10;
+    database.put(ours);
+  }
+  const json after = tune();
+  EXPECT_EQ(after.at("config"), before.at("config"));
+  EXPECT_EQ(after.at("us"), before.at("us"));
+  EXPECT_TRUE(after.at("lone_us").is_number());
+  EXPECT_TRUE(after.at("vendor_lone_us").is_number());
+  EXPECT_THAT(run("", "tune show tunebook.db").output, HasSubstr("against the vendor library in lone calls"));
+}
+
 TEST_F(Libraries, OnRadeonRocblasIsTheBaselineAndCompetes) {
   const std::string trace = "HIP_STANDIN_TRACE=" + std::filesystem::absolute("trace").string();
   json_of("rx7900xtx", trace + " " + blas + "tune --shapes shapes.json --evals 1 --no-library");
