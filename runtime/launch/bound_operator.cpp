@@ -24,7 +24,8 @@ BoundOperator::BoundOperator(std::shared_ptr<OpenBook> book, Spec spec)
       id_(++operators_made),
       options_(parse_settings(spec_.options)) {
   const ForkGuard no_fork;
-  for (const auto name : split(spec_.dims, ", ")) dim_names_.emplace_back(name.substr(0, name.find('?')));
+  const auto words = split(spec_.dims, ", ");
+  for (const auto word : words) dim_names_.emplace_back(word.substr(0, word.find('?')));
   const auto& definitions = book_->catalog().contents().definitions;
   if (std::ranges::none_of(definitions, [&](const auto& each) { return each.second.op == spec_.name; }))
     return;
@@ -32,7 +33,7 @@ BoundOperator::BoundOperator(std::shared_ptr<OpenBook> book, Spec spec)
   interface_ = &book_->catalog().interface(spec_.name);
   make_options(*interface_, options_, DeviceInfo{}.fp8());
   while (!dim_names_.empty() && !find_named(interface_->dims, dim_names_.back()) &&
-         split(spec_.dims, ", ")[dim_names_.size() - 1].ends_with('?'))
+         words[dim_names_.size() - 1].ends_with('?'))
     dim_names_.pop_back();
   if (dim_names_.empty()) dim_names_ = names_of(interface_->dims);
   for (const std::string& name : dim_names_) {

@@ -4,12 +4,16 @@
 #include <bit>
 #include <cstring>
 
+#include "runtime/launch/tensor_map_cache.hpp"
 #include "spaces/support/error.hpp"
 
 namespace tb {
 namespace {
 
 static_assert(std::endian::native == std::endian::little, "a narrow scalar is the start of its 64 bits");
+
+constinit TensorMapCache tensor_map_cache;
+std::atomic<std::uint64_t> tensor_maps_described = 1;
 
 void check_resources(const std::string& name, const Function& function, const Step& step) {
   const std::int64_t threads = std::int64_t{step.block[0]} * step.block[1] * step.block[2];
@@ -98,7 +102,9 @@ Program::Program(Device& on, std::string_view code, std::vector<std::string> ker
 }
 
 Plan::Plan(std::shared_ptr<const Program> program, Launch launch)
-    : program_(std::move(program)), launch_(program_->manifest.complete(std::move(launch))) {
+    : program_(std::move(program)),
+      launch_(program_->manifest.complete(std::move(launch))),
+      first_map_(tensor_maps_described.fetch_add(launch_.tensor_maps.size())) {
   for (std::size_t index = 0; index < launch_.constants.size(); ++index) {
     if (launch_.constants[index].bytes <= program_->constants.at(index).size()) continue;
     fail(ErrorKind::over_limits, "a __constant__ array has {} bytes, and its tensor has {}",
@@ -122,7 +128,10 @@ void Plan::launch(std::span<const CallArgument> arguments, void* workspace, Stre
   for (std::size_t index = 0; index < launch_.tensor_maps.size(); ++index) {
     const TensorMap& map = launch_.tensor_maps[index];
     if (map.present) {
-      device.encode(map, reinterpret_cast<void*>(value_of(map.tensor, arguments, workspace)), maps[index]);
+      const std::uint64_t address = value_of(map.tensor, arguments, workspace);
+      tensor_map_cache.get({first_map_ + index, address}, maps[index], [&](EncodedTensorMap& encoded) {
+        device.encode(map, reinterpret_cast<void*>(address), encoded);
+      });
     } else {
       maps[index] = {};
     }

@@ -63,6 +63,7 @@ class Plan {
   std::shared_ptr<const Program> program_;
   LibraryCall library_call_;  // in place of a program
   Launch launch_;
+  std::uint64_t first_map_ = 0;  // its tensor maps are numbered from here, apart from every other plan's
 };
 
 }  // namespace tb
