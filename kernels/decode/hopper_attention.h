@@ -53,9 +53,9 @@ class Attention {
       if (token >= p_.query_tokens) continue;
       const Softmax whole{rows_[row].peak, totals[row]};
       if (segment_.is_first && segment_.parts == 1) {
-        const i64 query = segment_.sequence * p_.query_tokens + token;
+        const auto to = p_.column_store(segment_.sequence * p_.query_tokens + token, head, whole);
         const float share = factor * whole.normalizer();
-        for_row(row, [&](int column, float sum) { p_.store(query, head, column, sum * share, whole); });
+        for_row(row, [&](int column, float sum) { to(column, sum * share); });
         continue;
       }
       const i64 part =

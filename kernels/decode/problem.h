@@ -72,13 +72,19 @@ struct Problem : Arguments {
   }
 
   // Of a query that has met all its keys; `token` counts those of all sequences.
-  TB_DEVICE void store(i64 token, i64 head, int column, float value,
-                       [[maybe_unused]] const Softmax& whole) const {
-    if (value_width < value_dim && column >= value_width) return;
-    out[token * out_token_stride + head * out_head_stride + column] = from_float<T>(value);
+  // It gives what stores a column, so that the row's address is worked out once for all of them.
+  TB_DEVICE auto column_store(i64 token, i64 head, [[maybe_unused]] const Softmax& whole) const {
+    T* const row = out + token * out_token_stride + head * out_head_stride;
+    return [=, this](int column, float value) {
+      if (value_width < value_dim && column >= value_width) return;
+      row[column] = from_float<T>(value);
 #if LSE
-    if (column == 0) lse[head * batch * query_tokens + token] = whole.log_sum_exp();
+      if (column == 0) lse[head * batch * query_tokens + token] = whole.log_sum_exp();
 #endif
+    };
+  }
+  TB_DEVICE void store(i64 token, i64 head, int column, float value, const Softmax& whole) const {
+    column_store(token, head, whole)(column, value);
   }
 
  private:
