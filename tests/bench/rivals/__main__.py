@@ -1,0 +1,118 @@
+"""python tests/bench/rivals FOLDER [ROW...]: our own kernels against the fastest in use, on a Hopper GPU.
+
+It records the calls of each row, tunes them into FOLDER/rivals.db, and times every case against each of its
+peers with tunebook.compare. A speed is the fastest peer's time over ours. Tuning resumes if it was begun.
+"""
+
+import argparse
+import contextlib
+import functools
+import os
+import shutil
+import statistics
+import sys
+import tempfile
+import traceback
+from pathlib import Path
+from unittest import mock
+
+import torch
+from cases import KNOWN, ROWS
+
+import tunebook
+
+
+def made(maker):
+    torch.manual_seed(0)
+    return maker()
+
+
+def tune(makers, database, **flags):
+    with tempfile.TemporaryDirectory() as folder:
+        with mock.patch.dict(os.environ, TUNEBOOK_RECORD=folder):
+            empty = tunebook.Book(None)
+            for case in map(made, makers):
+                for call in filter(None, (case.ours, case.other_call)):
+                    with contextlib.suppress(tunebook.NotFoundError):
+                        call(empty, *case.tensors)
+        del case
+        torch.cuda.empty_cache()
+        tunebook.tune(None, list(Path(folder).glob("*.json")), db=database, no_library=True, **flags)
+
+
+def against(ours, peer, case):
+    """Our time and the peer's, in µs."""
+    prepared = peer(*case.tensors)
+    theirs, *own = prepared if isinstance(prepared, tuple) else (prepared,)
+    found, wanted = ours(*case.tensors).float(), theirs(*case.tensors, *own).float()
+    difference = float((found - wanted).norm() / wanted.norm())
+    if not difference <= case.tolerance:
+        raise ValueError(f"the results differ by {difference:.3f} of their norm")
+    sides, follower_us = (lambda *all: ours(*all[: len(case.tensors)]), theirs), 0
+    if case.is_lone:
+        counter = torch.zeros(256)
+        sides = [lambda *all, side=side: (side(*all), counter.add_(1))[0] for side in sides]
+        follower_us = tunebook.compare(*[lambda _: counter.add_(1)] * 2, counter, calls=64).ours_us
+    times = tunebook.compare(*sides, *case.tensors, *own, rounds=7, calls=4)
+    return times.ours_us - follower_us, times.theirs_us - follower_us
+
+
+def figure(book, known, case):
+    """The speed against the fastest peer, or the rate in TB/s."""
+    ours = functools.partial(case.ours, known if case.is_untuned else book)
+    if case.bytes:
+        return case.bytes / tunebook.compare(ours, ours, *case.tensors, rounds=4, calls=4).ours_us / 1e6
+    own = {"our other call": lambda *_: functools.partial(case.other_call, book)} if case.other_call else {}
+    speeds = []
+    for name, peer in (case.peers | own).items():
+        ours_us, theirs_us = against(ours, peer, case)
+        print(f"    {ours_us:.2f} µs; {name}: {theirs_us:.2f} µs", flush=True)
+        speeds.append(theirs_us / ours_us)
+    return min(speeds)
+
+
+def row_of(book, known, name):
+    """A row in which a case or a peer fails has no figure, since the rest could flatter us."""
+    figures = []
+    for maker in ROWS[name]:
+        print(name, *maker.args, flush=True)
+        try:
+            figures.append(figure(book, known, made(maker)))
+        except Exception:
+            traceback.print_exc()
+    if len(figures) < len(ROWS[name]):
+        return None
+    return f"{statistics.geometric_mean(figures):.2f} ({min(figures):.2f})"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("rows", nargs="*", default=list(ROWS), metavar="ROW", help=", ".join(ROWS))
+    parser.add_argument("--budget", help="for tuning")
+    parser.add_argument("--evals", type=int, help="for tuning")
+    parser.add_argument("--tuned", action="store_true", help="only time what the database holds")
+    flags = parser.parse_args()
+    if unknown := set(flags.rows) - set(ROWS):
+        parser.error(f"there is no row {', '.join(sorted(unknown))}")
+    torch.set_default_device("cuda")
+    flags.folder.mkdir(parents=True, exist_ok=True)
+    database, known = flags.folder / "rivals.db", flags.folder / "known.db"
+    needs_known = any(name.startswith("untuned") for name in flags.rows)
+    if needs_known and not flags.tuned:
+        tune(ROWS[KNOWN], known, evals=flags.evals)  # no budget, whose spare time would go to more shapes
+        if not database.exists():
+            shutil.copyfile(known, database)
+    if not flags.tuned:
+        makers = [maker for name in flags.rows for maker in ROWS[name]]
+        tune(makers, database, budget=flags.budget, evals=flags.evals)
+    books = tunebook.Book(database), tunebook.Book(known if needs_known else None)
+    table = {name: row_of(*books, name) for name in flags.rows}
+    print(f"\n{torch.cuda.get_device_name()}\n\n| row | geometric mean (worst) |\n|---|--:|")
+    for name, figures in table.items():
+        print(f"| {name} | {figures or 'failed'} |")
+    return int(None in table.values())
+
+
+if __name__ == "__main__":
+    sys.exit(main())
