@@ -172,7 +172,8 @@ class ScaledProduct {
         },
         [&](int index, const Fragment<Instruction>& inputs) {
           const int i = index / steps, step = index % steps;
-          if (i == 0 || __builtin_expect(Size * i < fresh_scalar(from_.rows), 1)) {
+          // The first strip always exists, but without a branch its products sink to the end of the loop.
+          if (__builtin_expect(Size * i < fresh_scalar(from_.rows), 1)) {
             TB_UNROLL for (int s = 0; s < Strips; ++s)
               multiply(sums[i][s], inputs, weights.runs[s][step], exponents[s][step]);
           }

@@ -45,7 +45,7 @@ def book(tmp_path_factory):
     sizes = {"m": K, "n": N, "k": K}
     shapes = [{**sizes, "dtype": "f16", "b_dtype": "i4", "zero_points": each} for each in (False, True)]
     shapes += [shapes[-1] | {"group_size": 0}, {**sizes, "b_dtype": "mxfp4"}]
-    shapes += [{**sizes, "b_dtype": "e4m3fn", "scale": "channel"}]
+    shapes += [shapes[-1] | {"dtype": "e4m3fn"}, {**sizes, "b_dtype": "e4m3fn", "scale": "channel"}]
     shapes += [
         {**sizes, "dtype": "e4m3fnuz", "scale": each, "out_dtype": "f32"}
         for each in ("tensor", "token_channel", "block")
@@ -108,7 +108,7 @@ def test_quark(book, dtype, method, scheme):
     assert_holds(book, checkpoints.from_quark(weight, scales, zeros, dtype=dtype, pack_method=method), source)
 
 
-def test_mxfp4_and_fp8_weights_meet_16_bit_activations(book):
+def test_mxfp4_and_fp8_weights_meet_activations_of_another_type(book):
     eye, nibbles = torch.eye(K).bfloat16(), torch.randint(16, (N, K))
     exponents = torch.randint(120, 130, (N, K // 32))
     magnitudes = torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6])
@@ -117,6 +117,9 @@ def test_mxfp4_and_fp8_weights_meet_16_bit_activations(book):
     )
     weight = checkpoints.from_mxfp4((nibbles[:, ::2] + 16 * nibbles[:, 1::2]).byte(), exponents.byte())
     assert torch.equal(book.gemm(eye, weight).T.float(), expected)
+    by_token = 2.0 ** torch.randint(-4, 4, (K,))
+    found = book.gemm(eye.to(torch.float8_e4m3fn), weight, a_scale=by_token)
+    assert torch.equal(found.T.float(), expected * by_token)
 
     values, scales = torch.randn(N, K).to(torch.float8_e4m3fn), 2.0 ** torch.randint(-4, 4, (N, 1))
     assert torch.equal(

@@ -20,6 +20,7 @@ def moe_book(device, tmp_path_factory):
     kinds = [{}, QUANTIZED, {"routing": "sigmoid", "shared_experts": 1, **GROUPS}]
     shapes = [{**SIZES, "logits_dtype": "f32", **each} for each in kinds]
     shapes += [{**SIZES, "routing": "given", "w_dtype": "fp8", "a_dtype": "fp8", "scale": "channel"}]
+    shapes += [{**SIZES, "routing": "given", "w_dtype": "mxfp4", "a_dtype": "fp8"}]
     shapes = [{"op": "moe", **each} for each in shapes]
     shapes += [
         {"op": "moe_route", "tokens": TOKENS, "experts": EXPERTS, "top_k": TOP_K, "logits_dtype": "f32"}
@@ -106,12 +107,23 @@ def test_the_router_alone_feeds_experts_that_multiply_in_fp8(moe_book, device):
         values, scales = quantized(rows)
         return values.double() * scales
 
-    gate, up = torch.einsum("th,tknh->tkn", rounded(x), rounded(dense[0])[ids]).chunk(2, -1)
-    gated = rounded((torch.nn.functional.silu(gate) * up).bfloat16())
-    expected = torch.einsum("tk,tkn,tkhn->th", weights.double(), gated, rounded(dense[1])[ids])
-    narrow = [checkpoints.from_fp8(*quantized(each)) for each in dense]
-    found = moe_book.moe(x, (ids, weights), *narrow, TOP_K, fp8_activations=True)
-    assert (found - expected).norm() < expected.norm() / 100
+    def in_fp8(rows):
+        return checkpoints.from_fp8(*quantized(rows)), rounded(rows)
+
+    def in_mxfp4(rows):
+        nibbles = torch.randint(16, rows.shape, device=x.device)
+        blocks = (nibbles[..., ::2] + 16 * nibbles[..., 1::2]).byte()
+        magnitudes = torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6], device=x.device).double() / 16
+        weight = checkpoints.from_mxfp4(blocks, torch.full_like(blocks[..., ::16], 127 - 4))
+        return weight, torch.cat([magnitudes, -magnitudes])[nibbles]
+
+    for stored in (in_fp8, in_mxfp4):
+        narrow, exact = zip(*map(stored, dense), strict=True)
+        gate, up = torch.einsum("th,tknh->tkn", rounded(x), exact[0][ids]).chunk(2, -1)
+        gated = rounded((torch.nn.functional.silu(gate) * up).bfloat16())
+        expected = torch.einsum("tk,tkn,tkhn->th", weights.double(), gated, exact[1][ids])
+        found = moe_book.moe(x, (ids, weights), *narrow, TOP_K, fp8_activations=True)
+        assert (found - expected).norm() < expected.norm() / 100
     with pytest.raises(tunebook.ArgumentError, match="needs fp8 weights"):
         moe_book.moe(x, logits, *dense, TOP_K, fp8_activations=True)
 
