@@ -80,6 +80,7 @@ class MoeCalls(Operators):
         formats, arguments = expert_weights(gate_up, down)
         tokens, hidden = _shape("x", x, "tokens", "hidden")
         stored, rows, _ = _shape("gate_up", arguments["gate_up"], "experts", "2 * inner", "hidden")
+        routing: dict[str, Any]
         if isinstance(logits, tuple):
             experts, routing = stored, {"routing": "given"}
             arguments["ids"], arguments["routing_weights"] = logits
