@@ -3,7 +3,7 @@
 build_packages=(g++ make cmake libsqlite3-dev nlohmann-json3-dev libcli11-dev libfmt-dev libxxhash-dev
   libeigen3-dev libcsv-dev libyaml-cpp-dev)
 test_packages=(libgtest-dev libgmock-dev libbenchmark-dev librapidcheck-dev libopenblas-dev libopenmpi-dev
-  openmpi-bin)
+  openmpi-bin jq)
 
 is_installed() { [[ $(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null) == installed ]]; }
 

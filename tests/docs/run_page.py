@@ -19,7 +19,7 @@ KEEP_EXPORTS = "[[ ! -e .exports ]] || source .exports; trap 'export -p >.export
 
 def check_command(command: str, expected: list[str], folder: Path, environment: dict[str, str]) -> None:
     done = subprocess.run(
-        ["bash", "-c", KEEP_EXPORTS + command],
+        ["bash", "-o", "pipefail", "-c", KEEP_EXPORTS + command],
         cwd=folder,
         env=environment,
         stdout=subprocess.PIPE,

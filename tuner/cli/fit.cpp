@@ -22,9 +22,6 @@ struct FitFlags {
 std::string save_fit(const CostFit& fit, const std::filesystem::path& folder) {
   const std::string name = fmt::format("{}.{}.json", fit.op, fit.target);
   if (name.find('/') != std::string::npos) reject("{} cannot be the name of a file", name);
-  std::error_code error;
-  std::filesystem::create_directories(folder, error);
-  if (error) reject("{}: cannot make this folder: {}", folder.string(), error.message());
   const std::string path = folder / name;
   Json file = std::filesystem::exists(path) ? parse_json(read_file(path), path) : Json::object();
   if (!file.is_object()) reject("{}: expected an object of variants", path);
@@ -36,6 +33,9 @@ std::string save_fit(const CostFit& fit, const std::filesystem::path& folder) {
 Exit fit_and_save(const FitFlags& flags) {
   const std::vector<CostFit> fits = fit_costs(*open_for_reading(flags.database));
   if (fits.empty()) reject("{}: has no timed trial of a variant whose cost has coefficients", flags.database);
+  std::error_code error;
+  std::filesystem::create_directories(flags.folder, error);  // also if no fit is kept, for TUNEBOOK_COSTS
+  if (error) reject("{}: cannot make this folder: {}", flags.folder, error.message());
   TextTable table{{"op", "target", "variant", ">trials", ">error before", ">after", "result"}};
   JsonArrayPrinter printer;
   const auto percent = [](std::optional<double> share) {
