@@ -61,8 +61,9 @@ TEST_F(Fit, FindsTheCoefficientsDespiteOutliersAndTheyThenServeThatTargetAlone) 
 TEST_F(Fit, TooFewTrialsAndBadFilesAreNamed) {
   write_trials(2);
   EXPECT_THAT(succeed("tune fit line.db -o costs").output, HasSubstr("too few trials"));
-  EXPECT_THAT(run("TUNEBOOK_COSTS=costs tune --op line.json n=1").errors,
-              HasSubstr("TUNEBOOK_COSTS=costs: cannot be read"));
+  succeed("TUNEBOOK_COSTS=costs tune ops gemm");
+  EXPECT_THAT(run("TUNEBOOK_COSTS=casts tune ops gemm").errors,
+              HasSubstr("TUNEBOOK_COSTS=casts: cannot be read"));
   write_file("line.gfx942.json", R"({"plain": {"launch_us": "5"}})");
   EXPECT_THAT(run("TUNEBOOK_COSTS=. tune --op line.json n=1").errors,
               HasSubstr("line.gfx942.json: plain.launch_us: expected a number"));
