@@ -117,6 +117,11 @@ std::vector<std::int64_t> with_capacities(const Definition& definition, std::vec
   return dims;
 }
 
+bool counts_tokens(const Definition& definition) {
+  const std::string first = definition.dims.empty() ? "" : lower_case(definition.dims.front().name);
+  return first == "m" || first == "tokens" || first == "rows";
+}
+
 Shape shape_as_given(const Definition& definition, const Settings& settings, std::string_view fp8) {
   Shape shape{.options = make_options(definition, settings, fp8)};
   shape.dims.reserve(definition.dims.size());

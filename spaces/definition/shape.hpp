@@ -46,6 +46,9 @@ std::string shape_key(const Definition& definition, const Shape& shape);  // the
 // The inverse of dims_key, quick enough to read ten thousand keys in a millisecond.
 std::vector<std::int64_t> parse_dims_key(const Definition& definition, std::string_view key);
 
+// Whether the first dim is a number of tokens, which changes from call to call.
+bool counts_tokens(const Definition& definition);
+
 // For code that names an operator. They reject a name that the definition lacks.
 std::int64_t dim_of(const Definition& definition, const Shape& shape, std::string_view name);
 Value option_of(const Definition& definition, const Shape& shape, std::string_view name);

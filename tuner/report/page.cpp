@@ -12,7 +12,6 @@
 #include "tuner/report/model_steps.hpp"
 #include "tuner/report/trial_digest.hpp"
 #include "tuner/results/text_table.hpp"
-#include "tuner/session/task.hpp"
 
 namespace tb {
 namespace {

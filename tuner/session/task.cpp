@@ -67,11 +67,6 @@ Seconds trial_time(const Task& task, bool is_compiled) {
   return Seconds{overhead + launches * task.work_us * 1e-6};
 }
 
-bool counts_tokens(const Definition& definition) {
-  const std::string first = definition.dims.empty() ? "" : lower_case(definition.dims.front().name);
-  return first == "m" || first == "tokens" || first == "rows";
-}
-
 Task with_dims(Task task, std::vector<std::int64_t> dims) {
   task.shape.dims = std::move(dims);
   task.shape = canonical(task.definition(), std::move(task.shape));

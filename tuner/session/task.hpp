@@ -82,9 +82,6 @@ class Workload {
 constexpr std::size_t usual_trials = 48;
 Seconds trial_time(const Task& task, bool is_compiled = false);
 
-// Whether the first dim is a number of tokens, which changes from call to call.
-bool counts_tokens(const Definition& definition);
-
 // The task with other dims. Rejects a shape that the operator does not allow.
 Task with_dims(Task task, std::vector<std::int64_t> dims);
 
