@@ -12,6 +12,13 @@ const Row& fetch(const Database& database, ById<Row>& rows, const std::string& i
   return found->second;
 }
 
+bool stands(const LoneWinnerRow& lone, const WinnerRow& winner, const Database& database,
+            const BansAndPins& rules) {
+  return winner.lone_us && !winner.is_stale() && lone.at == winner.at &&
+         !rules.pinned(winner.op, winner.shape) &&
+         !rules.bans(winner.shape, database.get<KernelRow>(lone.kernel).config);
+}
+
 }  // namespace
 
 const BaselineRow* Contents::baseline(const WinnerRow& winner) const {
@@ -22,12 +29,9 @@ const BaselineRow* Contents::baseline(const WinnerRow& winner) const {
 
 std::optional<LoneWinnerRow> lone_winner(const Database& database, const WinnerRow& winner,
                                          const BansAndPins& rules) {
-  if (!winner.lone_us || winner.is_stale() || rules.pinned(winner.op, winner.shape)) return std::nullopt;
-  auto lone = database.find<LoneWinnerRow>(winner.device, winner.op, winner.shape);
-  if (!lone || lone->at != winner.at ||
-      rules.bans(winner.shape, database.get<KernelRow>(lone->kernel).config))
-    return std::nullopt;
-  return lone;
+  if (!winner.lone_us) return std::nullopt;
+  const auto lone = database.find<LoneWinnerRow>(winner.device, winner.op, winner.shape);
+  return lone && stands(*lone, winner, database, rules) ? lone : std::nullopt;
 }
 
 Contents read_contents(const Database& database, bool self_contained) {
@@ -49,10 +53,11 @@ Contents read_contents(const Database& database, bool self_contained) {
     fetch(database, contents.configs, kernel.config);
     fetch(database, contents.code, kernel.code);
   };
-  for (const WinnerRow& winner : contents.winners) {
-    fetch_referred(winner);
-    if (auto lone = lone_winner(database, winner, contents.rules))
-      fetch_referred(contents.lone_winners.emplace_back(std::move(*lone)));
+  for (const WinnerRow& winner : contents.winners) fetch_referred(winner);
+  for (LoneWinnerRow& lone : database.all<LoneWinnerRow>("ORDER BY device, op, shape")) {
+    const WinnerRow* winner = beside(lone, contents.winners);
+    if (winner != nullptr && stands(lone, *winner, database, contents.rules))
+      fetch_referred(contents.lone_winners.emplace_back(std::move(lone)));
   }
   if (!self_contained)
     contents.library_winners = database.all<LibraryWinnerRow>("ORDER BY device, op, shape");

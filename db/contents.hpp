@@ -2,6 +2,7 @@
 // they refer to. Trials and the losers' code stay on disk.
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <string>
 #include <vector>
@@ -31,6 +32,14 @@ struct Contents {
   // Null unless this winner was timed against an engine.
   [[nodiscard]] const BaselineRow* baseline(const WinnerRow& winner) const;
 };
+
+// Of rows that are sorted by their key, that of the winner's device and shape; null if there is none.
+template <class Row>
+const WinnerRow* beside(const WinnerRow& winner, const std::vector<Row>& rows) {
+  const auto key = [](const WinnerRow& row) { return std::tie(row.device, row.op, row.shape); };
+  const auto found = std::ranges::lower_bound(rows, key(winner), {}, key);
+  return found != rows.end() && key(*found) == key(winner) ? &*found : nullptr;
+}
 
 // The kernel that lone calls launch in this winner's place, if there is one. It goes when the winner is
 // replaced or becomes stale, and gives way to a ban or a pin.

@@ -27,14 +27,6 @@ bool is_faster_than_vendor(const WinnerRow& winner, bool as_lone_call = false) {
   return us && vendor_us && *us * (1 + winner.spread.value_or(0)) < *vendor_us;
 }
 
-// Of rows that are sorted by their key, that of the winner's device and shape; null if there is none.
-template <class Row>
-const WinnerRow* beside(const WinnerRow& winner, const std::vector<Row>& rows) {
-  const auto key = [](const WinnerRow& row) { return std::tie(row.device, row.op, row.shape); };
-  const auto found = std::ranges::lower_bound(rows, key(winner), {}, key);
-  return found != rows.end() && key(*found) == key(winner) ? &*found : nullptr;
-}
-
 }  // namespace
 
 bool Choice::beats_vendor() const {
