@@ -6,6 +6,7 @@
 #include <span>
 
 #include "spaces/definition/rules.hpp"
+#include "spaces/support/error.hpp"
 
 namespace tb {
 
@@ -195,6 +196,16 @@ double Space::size() const {
   double sum = 0;
   for (int i = 0; i < probes; ++i) sum += walk.probe(random);
   return std::max(seen, std::round(sum / probes));
+}
+
+std::vector<Config> data_sets(const Problem& problem, std::size_t prepare) {
+  std::vector<Config> configs;
+  Space{problem, prepare}.for_each([&](const Config& config) {
+    configs.push_back(config);
+    return true;
+  });
+  if (configs.empty()) reject("no config of \"prepare\" admits this shape");
+  return configs;
 }
 
 double count_configs(const Problem& problem) {

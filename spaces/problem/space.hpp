@@ -53,6 +53,10 @@ class Space {
 // Every walk in the process calls this after a few thousand steps, and ends if it throws. Null for none.
 void set_walk_interruption(void (*check)());
 
+// The configs of the variant `prepare`, each of which makes one set of test data. Rejects a shape that has
+// none.
+std::vector<Config> data_sets(const Problem& problem, std::size_t prepare);
+
 // The number of configs that a problem admits, over all variants but `prepare`.
 double count_configs(const Problem& problem);
 

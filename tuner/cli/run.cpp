@@ -82,14 +82,12 @@ class Runner {
     std::fflush(stdout);
     Harness harness{device_, compile(harness_source().unit(device_.info(), {}))};
     if (!definition.prepare) return run_on(harness, nullptr, plan, flags);
-    const Space data_sets{problem_, *definition.prepare};
-    if (!data_sets.first()) reject("no config of \"prepare\" admits this shape");
-    data_sets.for_each([&](const Config& data) {
-      if (data_sets.size() > 1) fmt::print("With the data of {}:\n", describe(definition, data));
+    const std::vector<Config> sets = data_sets(problem_, *definition.prepare);
+    for (const Config& data : sets) {
+      if (sets.size() > 1) fmt::print("With the data of {}:\n", describe(definition, data));
       const Plan prepare = plan_for(data, false);
       run_on(harness, &prepare, plan, flags);
-      return true;
-    });
+    }
   }
 
  private:

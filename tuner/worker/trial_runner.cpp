@@ -82,13 +82,11 @@ std::vector<std::unique_ptr<Bench>> TrialRunner::make_benches(const Problem& pro
                                                               const TensorBytes& inputs) {
   std::vector<std::unique_ptr<Bench>> benches;
   if (std::optional<Loaded> prepare = staged_->prepare) {
-    Space{problem, prepare->config.variant}.for_each([&](const Config& config) {
+    for (const Config& config : data_sets(problem, prepare->config.variant)) {
       prepare->config = config;
       const Plan plan = prepare->plan(problem);
       benches.push_back(std::make_unique<Bench>(harness_, problem, &plan, skewed, inputs));
-      return true;
-    });
-    if (benches.empty()) reject("no config of \"prepare\" admits this shape");
+    }
   } else {
     benches.push_back(std::make_unique<Bench>(harness_, problem, nullptr, skewed, inputs));
   }

@@ -128,27 +128,22 @@ std::string check_case(Rig& rig, const Case& each, const std::vector<std::string
   }
   if (configs.empty()) configs.push_back({definition.plain});
 
-  std::string first_fault;
-  const auto passes_with = [&](const Plan* prepare) {
+  const auto fault_with = [&](const Plan* prepare) -> std::string {
     Bench bench{rig.harness(), problem, prepare, each.rows == Rows::skewed};
     const Expected expected = float64_outputs(
         rig, bench, [&](HostTensors& tensors) { table_of(each.op).in_float64(problem, tensors); });
     for (const Config& config : configs) {
-      if (const auto fault = bench.check(rig.plan(op, problem, config, edit), expected, true).fault) {
-        first_fault = fmt::format("{} {}: {}: {}", each.op, each.shape, describe(definition, config), *fault);
-        return false;
-      }
+      if (const auto fault = bench.check(rig.plan(op, problem, config, edit), expected, true).fault)
+        return fmt::format("{} {}: {}: {}", each.op, each.shape, describe(definition, config), *fault);
     }
-    return true;
+    return "";
   };
-  if (!definition.prepare) return passes_with(nullptr) ? "" : first_fault;
-  const Space data_sets{problem, *definition.prepare};
-  if (!data_sets.first()) return fmt::format("{} {}: prepare admits no config", each.op, each.shape);
-  data_sets.for_each([&](const Config& data) {
+  if (!definition.prepare) return fault_with(nullptr);
+  for (const Config& data : data_sets(problem, *definition.prepare)) {
     const Plan prepare = rig.plan(op, problem, data, each.to_prepare);
-    return passes_with(&prepare);
-  });
-  return first_fault;
+    if (std::string fault = fault_with(&prepare); !fault.empty()) return fault;
+  }
+  return "";
 }
 
 }  // namespace tb::test
