@@ -80,6 +80,10 @@ std::string quote(std::string_view text) {
   return fmt::format("{:?}{}", text.substr(0, longest_quote), text.size() > longest_quote ? "..." : "");
 }
 
+std::string counted(std::size_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
 std::string join_words(const std::vector<std::string>& words, std::string_view last) {
   std::string joined;
   for (std::size_t i = 0; i < words.size(); ++i) {

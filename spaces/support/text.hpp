@@ -24,6 +24,9 @@ bool is_identifier(std::string_view text);
 // A user's text inside a message: in quotes, on one line, and cut short if it is long.
 std::string quote(std::string_view text);
 
+// "1 shape", "2 shapes"
+std::string counted(std::size_t count, std::string_view noun);
+
 // "m, n and k"
 std::string join_words(const std::vector<std::string>& words, std::string_view last = "and");
 

@@ -104,9 +104,6 @@ void note_new_shapes(const std::vector<Task>& tasks, const Database& database, C
 }
 
 void note_spare_time(const TuningOutcome& outcome, Console& console) {
-  const auto counted = [](std::size_t count, std::string_view noun) {
-    return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-  };
   std::vector<std::string> uses;
   if (outcome.gaps_tuned > 0)
     uses.push_back(counted(outcome.gaps_tuned, "token count") + " between those asked for");

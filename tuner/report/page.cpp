@@ -49,8 +49,8 @@ std::string gain_cell(const std::vector<Result>& winners, std::optional<double> 
 
 std::string gain_row(const std::string& label, const std::vector<Result>& winners, bool with_lone) {
   if (winners.empty()) return "";
-  return fmt::format("<tr><th>{} <small>{} shape{}</small></th>{}{}{}</tr>\n", label, winners.size(),
-                     winners.size() == 1 ? "" : "s", gain_cell(winners, &Result::default_us),
+  return fmt::format("<tr><th>{} <small>{}</small></th>{}{}{}</tr>\n", label,
+                     counted(winners.size(), "shape"), gain_cell(winners, &Result::default_us),
                      gain_cell(winners, &Result::vendor_us),
                      with_lone ? gain_cell(winners, &Result::vendor_lone_us, &Result::lone_call_us) : "");
 }

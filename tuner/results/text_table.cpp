@@ -6,6 +6,7 @@
 
 #include "runtime/driver/chips.hpp"
 #include "spaces/support/error.hpp"
+#include "spaces/support/text.hpp"
 
 namespace tb {
 namespace {
@@ -31,9 +32,9 @@ void print_gain(const std::vector<Result>& group, std::optional<double> Result::
       is_early ? "from too few trials to be sure"
                : fmt::format("{} the noise of {:.1f}%", gain.is_beyond_noise() ? "beyond" : "within",
                              100 * std::max(gain.noise, least_noise));
-  fmt::print("Speed against {}: {:.3f}x weighted by calls, {}; geometric mean {:.3f}x over {} shape{}\n",
-             rival, gain.speedup, certainty, std::exp(log_sum / static_cast<double>(gain.shapes)),
-             gain.shapes, gain.shapes == 1 ? "" : "s");
+  fmt::print("Speed against {}: {:.3f}x weighted by calls, {}; geometric mean {:.3f}x over {}\n", rival,
+             gain.speedup, certainty, std::exp(log_sum / static_cast<double>(gain.shapes)),
+             counted(gain.shapes, "shape"));
 }
 
 void print_group(const std::vector<Result>& group) {

@@ -60,8 +60,8 @@ std::vector<int> chosen_indices(Backend backend, const Offer& offer, const Devic
   for (int index = 0; choice.indices.empty() && index < (choice.all ? count : 1); ++index)
     indices.push_back(index);
   if (indices.back() >= count) {
-    reject("--device: there is no {}:{}; {} has {} such device{}", name_of(backend), indices.back(),
-           offer.machine, count, count == 1 ? "" : "s");
+    reject("--device: there is no {}:{}; {} has {}", name_of(backend), indices.back(), offer.machine,
+           counted(count, "such device"));
   }
   return indices;
 }
