@@ -6,6 +6,7 @@
 #include "spaces/support/error.hpp"
 #include "tests/kernels/support/programs.hpp"
 #include "tests/kernels/support/rig.hpp"
+#include "tuner/compile/amd.hpp"
 #include "tuner/files.hpp"
 
 namespace tb::test {
@@ -35,6 +36,7 @@ __device__ inline void __syncthreads() {
 std::string what_is_missing() {
   try {
     make_compiler(Backend::hip);
+    check_amd_target("gfx942");  // Debian's ROCm 5 loads, and cannot compile the kernels
     for (const char* tool : {"clang-22", "ld.lld-22", "llvm-objdump-22"}) run_tool({tool, "--version"}, {});
     return "";
   } catch (const Error& error) {
