@@ -5,6 +5,7 @@
 #include "hopper_attention.h"
 #include "hopper_join.h"
 #include "hopper_loader.h"
+#include "primitives/overlap.h"
 
 using namespace tb;
 using namespace tb::decode;
@@ -27,13 +28,11 @@ extern "C" __global__ void __launch_bounds__(GROUPS == 1 ? 160 : 384, FILL)
     hopper::prefetch_map(k_map);
     if constexpr (!latent) hopper::prefetch_map(v_map);
     if (prefetched_tiles > 0) loader.walk(Range<true>(p, place.range, deal), prefetched_tiles);
-    hopper::wait_for_predecessor();
-    hopper::let_successor_start();
+    await_predecessor();
     loader.walk(Range<false>(p, place.range, deal));
   } else {
     if constexpr (GROUPS > 1) hopper::grow_registers<224>();
     hopper::wait_for_predecessor();
-    hopper::let_successor_start();
     Split* const told = static_cast<Split*>(splits);
     const bool tells = ranges > 1 && threadIdx.x == 0 && place.first_row == 0 && place.kv_head == 0;
     if (tells && batch > ranges) told[place.range] = {};

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "hopper_block.h"
+#include "primitives/overlap.h"
 
 namespace tb::decode {
 
@@ -36,8 +37,7 @@ extern "C" __global__ void __launch_bounds__(256, 5) decode_join(TB_PARAMETERS(d
   const u32 token_queries = heads;
   const u32 queries = query_tokens * heads, sharer = threadIdx.x % sharers, block_fours = 256U / sharers;
   const u32 first_four = blockIdx.x * block_fours + threadIdx.x / sharers;
-  hopper::let_successor_start();
-  hopper::wait_for_predecessor();
+  await_predecessor();
   const Split split = static_cast<const Split*>(splits)[blockIdx.y];
   if (split.parts < 2) return;
 

@@ -62,43 +62,38 @@ class Loader {
       : maps_(maps),
         m_(p.m),
         out_n_(p.out_n()),
+        early_steps_(schedule.early_steps),
+        prefetch_steps_(schedule.prefetch_steps),
         a_(place.n, schedule.cluster_n, place.first_peer + place.m, schedule.cluster_m),
         b_(place.m, schedule.cluster_m, place.first_peer + place.n * schedule.cluster_m, 1),
         a_policy_(cache_policy(false)),
         b_policy_(cache_policy(schedule.stream_b)) {}
 
-  // Keeps memory busy across the gap between two kernels. Safe before the inputs are ready.
-  TB_DEVICE void prefetch(const Tile& tile, int first_step, int end_step) const {
+  // Waits for the previous kernel, and keeps memory busy meanwhile: the first steps of a constant B go
+  // straight into the ring, and those after them into L2. Gives the first step that is left to `load`.
+  TB_DEVICE int begin(Ring& ring, const Tile& tile, int first_step, int end_step) const {
     if (a_map(tile) == &maps_.a_edge) prefetch_map(maps_.a_edge);
+    const int next_step = CONSTANT_B ? min(first_step + early_steps_, end_step) : first_step;
+    Ring ahead = ring;
 #pragma unroll 1
-    for (int step = first_step; step < end_step; ++step) {
-      for_b_boxes(tile, step,
-                  [&](int, const TensorMap& map, Corner at) { prefetch_box(map, at, b_policy_); });
-      for_group_boxes(tile, step,
-                      [&](int, const TensorMap& map, Corner at) { prefetch_box(map, at, b_policy_); });
+    for (int step = first_step; step < next_step; ++step, ahead.advance()) load_b(ahead, tile, step);
+    const auto prefetch = [&](int, const TensorMap& map, Corner at) { prefetch_box(map, at, b_policy_); };
+#pragma unroll 1
+    for (int step = next_step; step < min(next_step + prefetch_steps_, end_step); ++step) {
+      for_b_boxes(tile, step, prefetch);
+      for_group_boxes(tile, step, prefetch);
     }
+    wait_for_predecessor();
+#pragma unroll 1
+    for (int step = first_step; step < next_step; ++step, ring.advance()) load_a(ring, tile, step);
+    return next_step;
   }
 
   TB_DEVICE void load(Ring& ring, const Tile& tile, int first_step, int end_step) const {
-    const TensorMap* const a = a_map(tile);
-    const int missing_rows =
-        a_.missing_rows(m_ - tile.m) + (widens_weights ? 0 : parts * b_.missing_rows(out_n_ - tile.n));
 #pragma unroll 1
     for (int step = first_step; step < end_step; ++step, ring.advance()) {
-      const Barrier full = ring.claim(step_bytes - missing_rows * SLABS * slab_bytes);
-      const SharedAddress stage = Ring::memory(ring.stage());
-      for_b_boxes(tile, step, [&](int offset, const TensorMap& map, Corner at) {
-        load_box(stage + offset, map, at, full, b_policy_, b_.receivers);
-      });
-      for_group_boxes(tile, step, [&](int offset, const TensorMap& map, Corner at) {
-        load_box(stage + offset, map, at, full, b_policy_);
-      });
-      if (a == nullptr) continue;
-      TB_UNROLL for (int slab = 0; slab < SLABS; ++slab) {
-        a_.for_boxes(tile.m, step * step_k + slab * slab_k, tile.batch, [&](int offset, Corner at) {
-          load_box(stage + slab * TILE_M * slab_bytes + offset, *a, at, full, a_policy_, a_.receivers);
-        });
-      }
+      load_b(ring, tile, step);
+      load_a(ring, tile, step);
     }
   }
 
@@ -109,6 +104,31 @@ class Loader {
   }
 
  private:
+  // Claims the stage, which is full only when A has arrived too.
+  TB_DEVICE void load_b(const Ring& ring, const Tile& tile, int step) const {
+    const int missing_rows =
+        a_.missing_rows(m_ - tile.m) + (widens_weights ? 0 : parts * b_.missing_rows(out_n_ - tile.n));
+    const Barrier full = ring.claim(step_bytes - missing_rows * SLABS * slab_bytes);
+    const SharedAddress stage = Ring::memory(ring.stage());
+    for_b_boxes(tile, step, [&](int offset, const TensorMap& map, Corner at) {
+      load_box(stage + offset, map, at, full, b_policy_, b_.receivers);
+    });
+    for_group_boxes(tile, step, [&](int offset, const TensorMap& map, Corner at) {
+      load_box(stage + offset, map, at, full, b_policy_);
+    });
+  }
+
+  TB_DEVICE void load_a(const Ring& ring, const Tile& tile, int step) const {
+    const TensorMap* const a = a_map(tile);
+    if (a == nullptr) return;
+    TB_UNROLL for (int slab = 0; slab < SLABS; ++slab) {
+      const SharedAddress to = Ring::memory(ring.stage()) + slab * TILE_M * slab_bytes;
+      a_.for_boxes(tile.m, step * step_k + slab * slab_k, tile.batch, [&](int offset, Corner at) {
+        load_box(to + offset, *a, at, ring.full(), a_policy_, a_.receivers);
+      });
+    }
+  }
+
   TB_DEVICE const TensorMap* a_map(const Tile& tile) const {
     return a_.map(m_ - tile.m, maps_.a, maps_.a_edge);
   }
@@ -142,7 +162,7 @@ class Loader {
   }
 
   InputMaps maps_;
-  int m_, out_n_;
+  int m_, out_n_, early_steps_, prefetch_steps_;
   Share<TILE_M, trans_a> a_;
   Share<part_n, trans_b> b_;
   CachePolicy a_policy_, b_policy_;

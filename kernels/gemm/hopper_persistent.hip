@@ -88,10 +88,9 @@ struct Work {
 TB_DEVICE void load_tiles(const Loader& loader, Ring ring, const Work& work, const Schedule& schedule,
                           const Place& place) {
   Tile tile = tile_at(work.first, schedule, place);
-  loader.prefetch(tile, 0, min(schedule.prefetch_steps, work.steps));
-  wait_for_predecessor();
-  for (u32 next = work.first + work.stride;; next += work.stride) {
-    loader.load(ring, tile, 0, work.steps);
+  int first_step = loader.begin(ring, tile, 0, work.steps);
+  for (u32 next = work.first + work.stride;; next += work.stride, first_step = 0) {
+    loader.load(ring, tile, first_step, work.steps);
     if (next >= work.end) break;
     tile = tile_at(next, schedule, place);
   }

@@ -113,9 +113,7 @@ extern "C" __global__ void __launch_bounds__(team_threads + 32, RESIDENT_BLOCKS)
   if (warp == 4 * WARPGROUPS) {
     if (elect_one()) {
       const Loader loader(maps, problem, schedule, place);
-      loader.prefetch(tile, first_step, min(first_step + prefetch_steps, end_step));
-      wait_for_predecessor();
-      loader.load(ring, tile, first_step, end_step);
+      loader.load(ring, tile, loader.begin(ring, tile, first_step, end_step), end_step);
       Loader::finish(ring);
     }
     __syncwarp();

@@ -11,7 +11,6 @@
 #include "primitives/matrix.h"
 #include "primitives/shared_tile.h"
 #include "primitives/window.h"
-#include "quantize.h"
 #include "sort.h"
 #include "sum.h"
 

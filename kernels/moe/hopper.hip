@@ -5,15 +5,14 @@
 // WARPGROUPS warpgroups multiply. Of the last one, a warp has the copy engine fetch weights, and three gather
 // the rows. A step of k fills one stage of a ring (hopper_stage.h):
 //
-//   | barriers | stages | a buffer for each warpgroup |
+//   | barriers | stages | a buffer for each warpgroup | routes (hopper_route.h) |
 //
 // Rows that a tile lacks are not fetched. What the stage holds there reaches only sums that are never stored.
 // Going up with a gate, the tensor map makes gate rows and up rows alternate.
+#include "hopper_route.h"
 #include "hopper_stage.h"
 #include "primitives/hopper/ring.h"
 #include "primitives/hopper/tma.h"
-#include "quantize.h"
-#include "sort.h"
 #include "sum.h"
 
 using namespace tb;
@@ -40,6 +39,7 @@ struct Projection {
 
   const Arguments& p;
   const TensorMap& weights;
+  Routes* routes = nullptr;  // if this kernel finds them
   Way<Up> way{p};
   u32 n = way.n, k = way.experts.k, ld_in = way.ld_in;
 
@@ -48,10 +48,14 @@ struct Projection {
     Ring ring(stages);
     ring.init(1 + gatherers, 4 * WARPGROUPS);
     __syncthreads();
-    // The way down starts only when the way up has got past this wait, so the tiles are ready by then, and
-    // its weights can be on their way while it waits for its rows.
-    if constexpr (Up) await_predecessor();
     const int warp = hopper::warp_index();
+    // The way down starts only when the tiles are ready, so its weights can be on their way while it waits
+    // for its rows.
+    if constexpr (Up) {
+      hopper::wait_for_predecessor();
+      if (routes != nullptr) routes->find(p);
+      if (warp == 0) hopper::let_successor_start();
+    }
     if (warp < 4 * WARPGROUPS) {
       multiply(ring, warp / 4);
     } else if (warp > 4 * WARPGROUPS) {
@@ -69,12 +73,12 @@ struct Projection {
     const u32 along_n = ceil_div(n, tile_columns);
     const auto tile_of = [&](u32 index) {
       Tile tile{};
-      if (index / along_n < p.most_tiles) {
-        asm volatile("ld.global.cg.v4.u32 {%0, %1, %2, %3}, [%4];"
-                     : "=r"(tile.expert), "=r"(tile.first_row), "=r"(tile.rows), "=r"(tile.unused)
-                     : "l"(__cvta_generic_to_global(static_cast<const Tile*>(p.tiles) + index / along_n))
-                     : "memory");
-      }
+      if (index / along_n >= p.most_tiles) return tile;
+      if (routes != nullptr) return routes->tiles[index / along_n];
+      asm volatile("ld.global.cg.v4.u32 {%0, %1, %2, %3}, [%4];"
+                   : "=r"(tile.expert), "=r"(tile.first_row), "=r"(tile.rows), "=r"(tile.unused)
+                   : "l"(__cvta_generic_to_global(static_cast<const Tile*>(p.tiles) + index / along_n))
+                   : "memory");
       return tile;
     };
     Tile tile = tile_of(blockIdx.x);
@@ -108,7 +112,7 @@ struct Projection {
     for_products([&](const Tile& tile, u32 column) {
       const auto source_of = [&](u32 tile_row) -> u32 {
         const u32 row = tile.first_row + smaller(tile_row, tile.rows - 1);
-        return Up ? __ldcg(p.token_of_row + row) : row;
+        return !Up ? row : routes != nullptr ? routes->token_of_row[row] : __ldcg(p.token_of_row + row);
       };
       u32 offsets[rounds], scaled_rows[scale_rounds];
       TB_UNROLL for (int round = 0; round < rounds; ++round)
@@ -240,8 +244,11 @@ struct Projection {
     const SharedAddress own = buffer + lane % 4 * 2 * buffer_pitch + own_column * sizeof(Value);
     const auto finish = [&](u32 row, u32 next, float sum, float up) {
       row = tile.first_row + smaller(row + lane % 4 * 2, tile.rows - 1);
-      const float weight = Way<Up>::needs_weight ? __ldcg(p.weight_of_row + row) : 1.0F;
-      return from_float<Value>(way.finish(p, tile.expert, first_column + own_column + next, weight, sum, up));
+      const float weight = !Way<Up>::needs_weight ? 1.0F
+                           : routes != nullptr    ? routes->weight_of_row[row]
+                                                  : __ldcg(p.weight_of_row + row);
+      return from_float<Value>(way.finish(p, tile.expert, first_column + own_column + next, weight,
+                                          sum * unpacked_unit, up * unpacked_unit));
     };
     const u32 column = first_column + thread % row_chunks * 8;
     TB_UNROLL for (int first = 0; first < TILE_M; first += buffer_rows) {
@@ -272,10 +279,15 @@ struct Projection {
   }
 };
 
-constexpr int resident = TILE_M * row_blocks <= (is_quantized ? 32 : 64) ? 2 : 1;
+constexpr int resident = TILE_M * row_blocks > (is_quantized ? 32 : 64) ? 1
+                         : WARPGROUPS == 1 && TILE_M <= 16              ? 3
+                                                                        : 2;
 
 extern "C" __global__ void __launch_bounds__(threads, resident) moe_up(TB_PARAMETERS(moe_up)) {
-  Projection<true>{TB_ARGUMENTS, gate_up_map}.run(stages, read_once);
+  static_assert(sizeof(Routes) == 1152);
+  Routes& routes = hopper::shared_at<Routes>(Ring::memory(stages) + WARPGROUPS * buffer_rows * buffer_pitch);
+  const bool finds_routes = TILE_M <= 16 && !quantizes_inputs && up_routes;
+  Projection<true>{TB_ARGUMENTS, gate_up_map, finds_routes ? &routes : nullptr}.run(stages, read_once);
 }
 
 extern "C" __global__ void __launch_bounds__(threads, resident) moe_down(TB_PARAMETERS(moe_down)) {

@@ -10,6 +10,7 @@
 
 #include "experts.h"
 #include "primitives/block.h"
+#include "primitives/hopper/dequantizer.h"
 #include "primitives/hopper/wgmma.h"
 #include "primitives/vectors.h"
 
@@ -30,6 +31,9 @@ inline constexpr int in_scales_offset = zeros_offset, step_groups = step_k / gro
 static_assert(in_scales_offset + quantizes_inputs * step_groups * TILE_M * 4 <= STAGE_BYTES);
 static_assert(zeros_offset + ZERO_POINTS * step_scales <= STAGE_BYTES && STAGE_BYTES % 1024 == 0);
 
+using Nibbles = hopper::Dequantizer<Value, MXFP4, ZERO_POINTS>;
+inline constexpr float unpacked_unit = is_same<Weight, i4> ? Nibbles::unit : 1.0F;
+
 template <int Bytes>
 TB_DEVICE void copy_async(SharedAddress to, const void* from) {
   asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(to), "l"(from), "n"(Bytes) : "memory");
@@ -49,24 +53,6 @@ TB_DEVICE void copy_scales(SharedAddress stage, const Experts& experts, u32 expe
                                            experts.scales + index);
     if constexpr (ZERO_POINTS) copy_async<8>(stage + zeros_offset + place, experts.zeros + index);
   }
-}
-
-// Nibbles `pair` and `pair` + 4 of a word. In the mantissa of 128 (bf16) or 1024 (f16) a nibble counts ones,
-// and flipping its sign bit adds 8. Taking off that offset is exact, so only the product rounds.
-TB_DEVICE u32 unpack_nibbles(u32 word, int pair, const Scaling& scaling) {
-  constexpr bool is_bf16 = is_same<Value, bf16>;
-  u32 values = word >> 4 * pair;
-  const u32 factor = pack_pair<Value>(to_float(scaling.factor), to_float(scaling.factor));
-  if constexpr (MXFP4) return scaled_e2m1_pair<Value>(values, factor);
-  asm("lop3.b32 %0, %0, 0x000f000f, %1, 0x6a;" : "+r"(values) : "r"(is_bf16 ? 0x43084308 : 0x64086408));
-  const float zero = (is_bf16 ? 136 : 1032) + scaling.zero;
-  const u32 offset = pack_pair<Value>(zero, zero);
-  if constexpr (is_bf16) {
-    asm("sub.bf16x2 %0, %0, %1; mul.bf16x2 %0, %0, %2;" : "+r"(values) : "r"(offset), "r"(factor));
-  } else {
-    asm("sub.f16x2 %0, %0, %1; mul.f16x2 %0, %0, %2;" : "+r"(values) : "r"(offset), "r"(factor));
-  }
-  return values;
 }
 
 // Where a row of the weights' tile has its scale for element `k` of the step, counted in scales.
@@ -111,16 +97,17 @@ TB_DEVICE void unpack(hopper::Four<u32> (&operands)[4], SharedAddress stage, u32
     const u32 row = warp_row + 8 * half + lane / 4;
     TB_UNROLL for (int eight = 0; eight < 8; ++eight) {  // along k
       const u32 place = place_of_scale<Gated>(row, slab * slab_k + 8 * eight);
-      const Scaling scaling{
-          hopper::shared_at<WeightScale>(stage + scales_offset + place * sizeof(WeightScale)),
-          ZERO_POINTS ? hopper::shared_at<i8>(stage + zeros_offset + place) : i8{0}};
+      const SharedAddress scale_at = stage + scales_offset + place * sizeof(WeightScale);
       u32& word = operands[eight / 2].at[eight % 2 * 2 + half];
       if constexpr (is_same<Weight, i4>) {
-        word = unpack_nibbles(nibbles.at[eight / 4 * 2 + half], eight % 4, scaling);
+        Nibbles dequantizer;
+        dequantizer.set(hopper::shared_at<u16>(scale_at),
+                        ZERO_POINTS ? hopper::shared_at<i8>(stage + zeros_offset + place) : 0);
+        word = dequantizer(nibbles.at[eight / 4 * 2 + half], eight % 4);
       } else {
         const u16 stored = hopper::shared_at<u16>(
             weights + hopper::swizzled<128>(row, first_byte + 8 * eight + lane % 4 * 2));
-        word = scaled_pair<Value, e4m3fn>(stored, to_float(scaling.factor));
+        word = scaled_pair<Value, e4m3fn>(stored, hopper::shared_at<f32>(scale_at));
       }
     }
   }

@@ -9,10 +9,10 @@
 
 namespace tb::moe {
 
-TB_DEVICE void quantize(const Arguments& p, const Value* from, i64 stride, i64 rows, i64 width) {
+TB_DEVICE void quantize(const Arguments& p, i64 block, const Value* from, i64 stride, i64 rows, i64 width) {
   await_predecessor();
   if constexpr (!quantizes_inputs) return;
-  const i64 thread = i64{blockIdx.x} * blockDim.x + threadIdx.x, span = thread / QUANTIZE_LANES;
+  const i64 thread = block * blockDim.x + threadIdx.x, span = thread / QUANTIZE_LANES;
   const int length = scale == Scale::block ? scale_block : static_cast<int>(width);
   const int spans = ceil_div(static_cast<int>(width), length);
   const i64 row = span / spans;
@@ -53,9 +53,9 @@ TB_DEVICE void quantize(const Arguments& p, const Value* from, i64 stride, i64 r
 }  // namespace tb::moe
 
 extern "C" __global__ void __launch_bounds__(256) moe_quantize_x(TB_PARAMETERS(moe_quantize_x)) {
-  tb::moe::quantize(TB_ARGUMENTS, x, ldx, tokens, hidden);
+  tb::moe::quantize(TB_ARGUMENTS, blockIdx.x, x, ldx, tokens, hidden);
 }
 
 extern "C" __global__ void __launch_bounds__(256) moe_quantize_gated(TB_PARAMETERS(moe_quantize_gated)) {
-  tb::moe::quantize(TB_ARGUMENTS, gated, inner, tokens * slots, inner);
+  tb::moe::quantize(TB_ARGUMENTS, blockIdx.x, gated, inner, tokens * slots, inner);
 }

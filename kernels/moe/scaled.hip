@@ -3,7 +3,6 @@
 // weights. Going up with a gate, even strips are gates and odd ones their up rows.
 #include "by_die.h"
 #include "primitives/scaled_product.h"
-#include "quantize.h"
 #include "sort.h"
 #include "sum.h"
 

@@ -6,6 +6,7 @@
 
 #include "experts.h"
 #include "primitives/vectors.h"
+#include "quantize.h"
 #include "route.h"
 
 namespace tb::moe {
@@ -21,18 +22,19 @@ struct Prefix {
   u32 before, total;
 };
 
+TB_DEVICE Prefix wave_prefix_sum(u32 value) {
+  Prefix sums{0, value};
+  TB_UNROLL for (int mask = 1; mask < wave_size; mask *= 2) {
+    const u32 other = shuffle_xor(sums.total, mask);
+    if (lane_index() & mask) sums.before += other;
+    sums.total += other;
+  }
+  return sums;
+}
+
 // Sums over the block. `wave_totals` is shared memory that nothing else uses.
 TB_DEVICE Prefix prefix_sum(u32 value, u32* wave_totals) {
-  const auto over_wave = [](u32 own) {
-    Prefix sums{0, own};
-    TB_UNROLL for (int mask = 1; mask < wave_size; mask *= 2) {
-      const u32 other = shuffle_xor(sums.total, mask);
-      if (lane_index() & mask) sums.before += other;
-      sums.total += other;
-    }
-    return sums;
-  };
-  const Prefix within = over_wave(value);
+  const Prefix within = wave_prefix_sum(value);
   if (lane_index() == 0) wave_totals[wave_index()] = within.total;
   __syncthreads();
   const u32 of_wave = lane_index() < sort_threads / wave_size ? wave_totals[lane_index()] : 0;
@@ -41,10 +43,13 @@ TB_DEVICE Prefix prefix_sum(u32 value, u32* wave_totals) {
 
 }  // namespace tb::moe
 
-// With `sort_routes`, it first does moe_route's work, which saves a few tokens a launch.
+// For few tokens it saves two launches: with `sort_routes` it first does moe_route's work, and any blocks
+// after the first do moe_quantize_x's.
 extern "C" __global__ void __launch_bounds__(tb::moe::sort_threads) moe_sort(TB_PARAMETERS(moe_sort)) {
   using namespace tb;
   using namespace tb::moe;
+  if (quantizes_inputs && blockIdx.x > 0)
+    return quantize(TB_ARGUMENTS, blockIdx.x - 1, x, ldx, tokens, hidden);
   __shared__ u32 counts[sort_threads], wave_totals[2][sort_threads / wave_size];
   const u32 own = threadIdx.x, pairs = tokens * slots;
   counts[own] = 0;

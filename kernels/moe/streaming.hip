@@ -10,7 +10,6 @@
 #include "primitives/cdna.h"
 #include "primitives/shared_tile.h"
 #include "primitives/window.h"
-#include "quantize.h"
 #include "sort.h"
 #include "sum.h"
 

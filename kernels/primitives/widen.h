@@ -56,26 +56,14 @@ TB_DEVICE float power_of_two(T scale) {
   return bit_cast<float>(e8m0_of(scale) << 23);
 }
 
-// The e2m1 floats in nibbles 0 and 4 of a word, with their exponents at the foot of T's. That makes them
-// 2^-126 (bf16) or 2^-14 (f16) times their values, subnormals too.
+// The e2m1 floats in nibbles 0 and 4 of a word, or with a `shift` of 4 in nibbles 1 and 5, with their
+// exponents at the foot of T's. That makes them 2^-126 (bf16) or 2^-14 (f16) times their values, subnormals
+// too.
 template <class T>
-TB_DEVICE u32 tiny_e2m1_pair(u32 word) {
-  if constexpr (is_same<T, bf16>) return (word & 0x000f000f) * (1 << 6 | 1 << 12) & 0x81c081c0;
-  return (word << 9 & 0x0e000e00) | (word << 12 & 0x80008000);
+TB_DEVICE u32 tiny_e2m1_pair(u32 word, int shift = 0) {
+  if constexpr (is_same<T, bf16>)
+    return (word & 0x000f000f << shift) * ((1 << 6 | 1 << 12) >> shift) & 0x81c081c0;
+  return (word << (9 - shift) & 0x0e000e00) | (word << (12 - shift) & 0x80008000);
 }
-
-#if TUNEBOOK_CUDA && __CUDA_ARCH__ >= 900
-// The same two, times a pair of factors of type T.
-template <class T>
-TB_DEVICE u32 scaled_e2m1_pair(u32 word, u32 factors) {
-  u32 values = tiny_e2m1_pair<T>(word);
-  if constexpr (is_same<T, bf16>) {
-    asm("mul.bf16x2 %0, %0, %1; mul.bf16x2 %0, %0, %2;" : "+r"(values) : "r"(0x7e807e80), "r"(factors));
-  } else {
-    asm("mul.f16x2 %0, %0, %1; mul.f16x2 %0, %0, %2;" : "+r"(values) : "r"(0x74007400), "r"(factors));
-  }
-  return values;
-}
-#endif
 
 }  // namespace tb

@@ -32,6 +32,9 @@ Compiled answer(const CompileRequest& /*request*/) { return {.object = std::stri
 OpenRequest::Reply answer(const OpenRequest& /*request*/) { return {}; }
 LibraryRequest::Reply answer(const LibraryRequest& /*request*/) { return {"none"}; }
 AlgorithmsRequest::Reply answer(const AlgorithmsRequest& /*request*/) { return {}; }
+ChainChoice answer(const ChainRequest& request) {
+  return {std::vector<std::size_t>(request.links.size()), 1, 1};
+}
 Done answer(const StageRequest& /*request*/) { return {}; }
 Outcome answer(const RaggedRequest& /*request*/) { return {"ok", "", {}}; }
 

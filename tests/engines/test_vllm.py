@@ -150,6 +150,47 @@ def test_a_compiled_graph_is_not_reused_with_another_database(tmp_path):
     assert server.error(model) < 0.03
 
 
+@pytest.mark.parametrize("is_static", [False, True])
+def test_under_the_compiler_a_norm_quantizes_for_an_fp8_layer(tmp_path, monkeypatch, is_static):
+    from tunebook.vllm import _fusion, _linear, _norm
+
+    config = small_models.build("llama").config.to_dict()
+    config["quantization_config"] = {
+        "quant_method": "fp8",
+        "activation_scheme": "static" if is_static else "dynamic",
+    }
+    (tmp_path / "config.json").write_text(json.dumps(config | {"dtype": "bfloat16"}))
+    database = tmp_path / "app.db"
+    tunebook.tune(None, tmp_path, db=database, engine="vllm", device="cpu", evals=1, quiet=True, tokens=[3])
+    monkeypatch.setattr(tunebook._linear, "serving", tunebook._linear.serving)
+    tunebook.use(database, only_if_faster=False)
+    launched, launch = [], tunebook.engines.Call._launch
+    monkeypatch.setattr(
+        tunebook.engines.Call, "_launch", lambda call, mode: (launched.append(call.op), launch(call, mode))[1]
+    )
+    n, k = 2 * config["intermediate_size"], config["hidden_size"]
+    x, residual, gain = torch.randn(3, k).bfloat16(), torch.randn(3, k).bfloat16(), torch.rand(k).bfloat16()
+    weight, scales = torch.randn(n, k).to(torch.float8_e4m3fn), (1 + torch.rand(1 if is_static else n)) / 16
+    input_scale = torch.tensor([1 / 64]) if is_static else None
+
+    def layer(x, residual, keeps_normalized):
+        normalized, total = _norm.norm(x, gain, 1e-5, residual)
+        result = _linear.linear(normalized, "gated_silu", weight, None, scales, None, input_scale)
+        return result, total, normalized if keeps_normalized else None
+
+    exact_total = (x + residual).double()
+    normalized = torch.rms_norm(exact_total, [k], gain.double(), 1e-5)
+    gate, up = (normalized @ weight.double().T * scales).chunk(2, -1)
+    exact = torch.nn.functional.silu(gate) * up
+    compiled = torch.compile(layer, options={"post_grad_custom_post_pass": _fusion.QuantizeInNorms()})
+    for keeps_normalized, ops in ((False, ["rmsnorm", "gemm"]), (True, ["rmsnorm", "quantize", "gemm"])):
+        launched.clear()
+        result, total, _ = compiled(x, residual, keeps_normalized)
+        assert launched == ops
+        assert torch.equal(total.double(), exact_total)
+        assert (result - exact).norm() < 0.08 * exact.norm()  # fp8 rounds each input by up to 6%
+
+
 @pytest.mark.parametrize(("graphs", "expected"), [("FULL_AND_PIECEWISE", None), ("FULL", "schedule")])
 def test_the_host_schedules_flash_attention_only_where_it_is_needed(monkeypatch, graphs, expected):
     from vllm.config import CUDAGraphMode

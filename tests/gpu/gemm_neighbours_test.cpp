@@ -48,8 +48,8 @@ class HopperAmongOthers : public GemmOnHopper, public ::testing::WithParamInterf
         .value();
   }
 
-  // Runs `plan` on tensors that hold rubbish until its predecessor ends, which also scribbles over C. Returns
-  // the number of wrong elements.
+  // Runs `plan` on tensors that hold rubbish until its predecessor ends, which also scribbles over C. A
+  // constant B is there from the start. Returns the number of wrong elements.
   std::uint64_t wrong_after_late_writer(const Problem& problem, const Plan& plan) {
     struct Copy {
       void *to, *from;
@@ -65,7 +65,9 @@ class HopperAmongOthers : public GemmOnHopper, public ::testing::WithParamInterf
     std::vector<Copy> copies;
     for (std::size_t index = 0; index < arguments.size(); ++index) {
       const std::size_t bytes = bench.operands()[index].bytes;
-      if (bytes == 0) continue;
+      const bool is_of_b = bench.operands()[index].argument->name.starts_with("b_") || index == 1;
+      if (bytes == 0 || (is_of_b && option_of(problem.definition(), problem.shape(), "constant_b").truth()))
+        continue;
       void* late = tensors.emplace_back(device, bytes).data();
       device.fill(late, 0x3C, bytes, stream());
       copies.push_back({late, std::exchange(arguments[index].address, late), bytes});

@@ -114,6 +114,19 @@ void note_spare_time(const TuningOutcome& outcome, Console& console) {
   if (!uses.empty()) console.note(fmt::format("Spare time went to {}.", join_words(uses)));
 }
 
+void note_chains(const std::vector<ChainOutcome>& chains, Console& console) {
+  if (chains.empty()) return;
+  std::size_t changed = 0;
+  double saved = 0;
+  for (const ChainOutcome& chain : chains) {
+    changed += chain.changed;
+    saved += (1 - chain.after_us / chain.before_us) / static_cast<double>(chains.size());
+  }
+  console.note(
+      fmt::format("Timing whole layers at {} changed {}, and shortened a layer by {:.1f}% on average.",
+                  counted(chains.size(), "token count"), counted(changed, "winner"), 100 * saved));
+}
+
 Exit report(const TuningFlags& flags, const Workload& workload, const TuningOutcome& outcome,
             const Database& database, Console& console) {
   using Key = std::tuple<std::string, std::string, std::string>;
@@ -150,6 +163,7 @@ Exit report(const TuningFlags& flags, const Workload& workload, const TuningOutc
   }
   if (!stale.empty()) console.note("warning: " + stale);
   note_spare_time(outcome, console);
+  note_chains(outcome.chains, console);
   const auto unfinished =
       static_cast<std::size_t>(std::ranges::count(outcome.rows, false, &TuningOutcome::Row::finished));
   if (unfinished > 0) {

@@ -1,6 +1,7 @@
 #include "tuner/import/engine_shapes.hpp"
 
 #include <algorithm>
+#include <map>
 
 #include "spaces/support/error.hpp"
 #include "spaces/support/text.hpp"
@@ -10,6 +11,7 @@ namespace tb {
 namespace {
 
 constexpr std::int64_t most_sequences = 512;  // of a decode step, and so the most rows of the head
+constexpr std::int64_t most_in_chain = 128;   // with more tokens, the gaps between kernels hardly count
 
 // vLLM pads a step of up to 512 tokens to the size of one of its graphs, and gives a longer one up to 16,384.
 std::vector<std::int64_t> token_counts(bool for_vllm) {
@@ -38,18 +40,22 @@ class EngineShapes {
     if (tokens_.empty()) tokens_ = token_counts(for_vllm_);
   }
 
-  void add_all() const {
+  void add_all() {
+    in_layer_ = for_vllm_;  // Transformers runs kernels of its own between ours
     for (const Model::Attention& attention : model_.attentions) add_attention(attention);
-    for (const Model::Mlp& mlp : model_.mlps) add_mlp(mlp, mlp.layers);
+    for (const Model::Mlp& mlp : model_.mlps) add_mlp(mlp, mlp.layers, true);
     for (const Model::Experts& experts : model_.experts) add_experts(experts);
+    in_layer_ = false;
     if (model_.head) {
       Projection head = *model_.head;
       if (for_vllm_) head.row.n = (head.row.n * model_.ranks + 63) / 64 * 64 / model_.ranks;  // it pads
-      add_projection(head, 1, for_vllm_ ? most_sequences : INT64_MAX);
+      add_projection(head, 1, false, for_vllm_ ? most_sequences : INT64_MAX);
     }
     if (model_.has_layernorm) return;
     add("rmsnorm", "norm", for_vllm_ ? 1 : 1 + model_.blocks, {{"width", model_.hidden}});
-    if (for_vllm_) add("rmsnorm", "norm", model_.blocks, {{"width", model_.hidden}, {"residual", 1}});
+    if (for_vllm_)
+      add("rmsnorm", "norm", std::max<std::int64_t>(norms_left_, 0),
+          {{"width", model_.hidden}, {"residual", 1}});
   }
 
  private:
@@ -60,13 +66,20 @@ class EngineShapes {
             .place = file_.name + ": " + name};
   }
 
-  void add_entry(ShapeEntry entry) const {
-    if (file_.query.op.empty() || file_.query.op == entry.op) file_.shapes.add(std::move(entry));
+  // A layer's calls are added in the order in which they run.
+  void add_entry(ShapeEntry entry, std::int64_t tokens) {
+    if (!file_.query.op.empty() && file_.query.op != entry.op) return;
+    if (in_layer_ && file_.query.op.empty() && entry.calls > 0 && tokens > 0 && tokens <= most_in_chain) {
+      if (!next_in_chain_.contains(tokens)) next_in_chain_[tokens] = {file_.shapes.new_chain()};
+      entry.in_chains = {next_in_chain_[tokens]};
+      ++next_in_chain_[tokens].position;
+    }
+    file_.shapes.add(std::move(entry));
   }
 
   // Capacities get the size at which a recording would be tuned.
   void add(const std::string& op, const std::string& name, std::int64_t calls, const Settings& settings,
-           std::int64_t rows_a_token = 1) const {
+           std::int64_t rows_a_token = 1) {
     const DefinitionPtr definition = load_operator(op).definition;
     const std::string& first = definition->dims[0].name;
     for (const std::int64_t tokens : tokens_) {
@@ -77,29 +90,52 @@ class EngineShapes {
       entry.settings.insert(entry.settings.end(), settings.begin(), settings.end());
       use_capacities(*definition, entry.settings);
       entry.unsupported = objection_to(*definition, entry.settings);
-      add_entry(std::move(entry));
+      add_entry(std::move(entry), tokens);
     }
   }
 
-  void add_projection(Projection projection, std::int64_t calls, std::int64_t most_tokens = INT64_MAX) const {
+  // vLLM's norm before attention or an MLP. Gives false for a model whose norms stay with the engine.
+  bool add_block_norm(std::int64_t layers, Settings settings = {}) {
+    if (!for_vllm_ || model_.has_layernorm) return false;
+    settings.insert(settings.begin(), {{"width", model_.hidden}, {"residual", 1}});
+    add("rmsnorm", "norm", layers, settings);
+    norms_left_ -= layers;
+    return true;
+  }
+
+  // The steps before a product. A norm also quantizes for it, unless the scales are by group.
+  void add_input(GemmRow& row, std::int64_t calls, bool follows_norm) {
+    Value* const scale = setting(row.options, "scale");
+    if (scale == nullptr || type_word(row.a_type) != Value::word("fp8") || !row.unsupported.empty()) {
+      if (follows_norm) add_block_norm(calls);
+      return;
+    }
+    // A scale for the whole input is found only ahead of time. Otherwise each token gets one.
+    if (*scale == Value::word("tensor") && !model_.has_static_scales) *scale = Value::word("token_channel");
+    const bool is_static = *scale == Value::word("tensor"), by_group = *scale == Value::word("block");
+    Settings settings{{"out_dtype", Value::word("fp8")},
+                      {"scale", Value::word(is_static  ? "tensor"
+                                            : by_group ? "group"
+                                                       : "token")},
+                      {"dynamic", !is_static}};
+    const bool is_fused =
+        follows_norm && add_block_norm(calls, by_group ? Settings{} : settings) && !by_group;
+    settings.emplace_back("width", row.k);
+    add("quantize", "quantize", is_fused ? 0 : calls, settings);  // without its compiler, vLLM still calls it
+  }
+
+  void add_projection(Projection projection, std::int64_t calls, bool follows_norm = false,
+                      std::int64_t most_tokens = INT64_MAX) {
     GemmRow& row = projection.row;
     if (!for_vllm_ && (row.a_type != model_.dtype || !row.b_type.empty()))
       row.unsupported = "tunebook.accelerate leaves quantized layers to Transformers";
-    Value* const scale = setting(row.options, "scale");
-    if (scale != nullptr && type_word(row.a_type) == Value::word("fp8") && row.unsupported.empty()) {
-      // A scale for the whole input is found only ahead of time. Otherwise each token gets one.
-      if (*scale == Value::word("tensor") && !model_.has_static_scales) *scale = Value::word("token_channel");
-      const bool is_static = *scale == Value::word("tensor");
-      const char* kind = is_static ? "tensor" : *scale == Value::word("block") ? "group" : "token";
-      add("quantize", "quantize", calls,
-          {{"width", row.k},
-           {"out_dtype", Value::word("fp8")},
-           {"scale", Value::word(kind)},
-           {"dynamic", !is_static}});
-    }
+    add_input(row, calls, follows_norm);
     for (const std::int64_t tokens : tokens_) {
+      if (tokens > most_tokens) continue;
       row.m = tokens;
-      if (tokens <= most_tokens) add_entry(gemm_entry(row, labelled(projection.name, calls)));
+      ShapeEntry entry = gemm_entry(row, labelled(projection.name, calls));
+      if (for_vllm_) entry.settings.emplace_back("constant_b", 1);
+      add_entry(std::move(entry), tokens);
     }
     // Of a row layer's ranks, only the first adds the bias.
     if (model_.ranks > 1 && setting(row.options, "bias") != nullptr &&
@@ -109,7 +145,7 @@ class EngineShapes {
     }
   }
 
-  void add_attention(const Model::Attention& attention) const {
+  void add_attention(const Model::Attention& attention) {
     std::vector<Projection> projections = fused(attention.projections);
     const auto down = std::ranges::find(projections, "q_a", &Projection::name);
     const auto beside = std::ranges::find(projections, "kv_a", &Projection::name);
@@ -117,7 +153,13 @@ class EngineShapes {
       down->name = "qkv_a", down->row.n += beside->row.n;
       projections.erase(beside);
     }
-    for (const Projection& each : projections) add_projection(each, attention.layers);
+    for (const Projection& each : projections) {
+      if (&each == &projections.back()) add_between_projections(attention);
+      add_projection(each, attention.layers, &each == &projections.front());
+    }
+  }
+
+  void add_between_projections(const Model::Attention& attention) {
     add_attention_norms(attention);
     if (attention.latent)
       return file_.shapes.note(file_.name + ": latent attention stays on the engine's kernels");
@@ -147,7 +189,7 @@ class EngineShapes {
            attention.qk_norm != Model::Attention::Norm::all_heads;
   }
 
-  void add_attention_norms(const Model::Attention& attention) const {
+  void add_attention_norms(const Model::Attention& attention) {
     if (model_.has_layernorm) return;
     if (attention.latent) {
       for (const std::int64_t rank : {attention.latent->q_rank, attention.latent->kv_rank}) {
@@ -162,7 +204,7 @@ class EngineShapes {
     }
   }
 
-  void add_mlp(const Model::Mlp& mlp, std::int64_t layers) const {
+  void add_mlp(const Model::Mlp& mlp, std::int64_t layers, bool follows_norm) {
     const std::string function = our_function(mlp.function);
     std::vector<Projection> projections = fused(mlp.projections);
     const bool is_plain =
@@ -174,16 +216,18 @@ class EngineShapes {
       if (!mlp.gated && is_plain)
         projections[0].row.options.emplace_back("activation", Value::word(function));
     }
-    for (const Projection& each : projections) add_projection(each, layers);
+    for (const Projection& each : projections)
+      add_projection(each, layers, follows_norm && &each == &projections.front());
   }
 
-  void add_experts(const Model::Experts& experts) const {
+  void add_experts(const Model::Experts& experts) {
+    add_block_norm(experts.layers);
     for (const Projection& each : experts.projections) {
       // Transformers' routers multiply by themselves, as vLLM's do where they give f32.
       if (each.name != "router" || (for_vllm_ && each.row.out_type.empty()))
         add_projection(each, experts.layers);
     }
-    if (experts.shared) add_mlp(*experts.shared, experts.layers);
+    if (experts.shared) add_mlp(*experts.shared, experts.layers, false);
     if (experts.top_k == 0) return;
     MoeRow row = experts.moe;
     erase(row.settings, {"shared_experts"});
@@ -194,7 +238,7 @@ class EngineShapes {
     row.settings.emplace_back("tokens", 0);
     for (const std::int64_t tokens : tokens_) {
       row.settings.back().second = tokens;
-      add_entry(moe_entry(row, labelled("experts", experts.layers)));
+      add_entry(moe_entry(row, labelled("experts", experts.layers)), tokens);
     }
   }
 
@@ -202,6 +246,9 @@ class EngineShapes {
   const ShapeFile& file_;
   bool for_vllm_ = file_.query.engine == "vllm";
   std::vector<std::int64_t> tokens_ = file_.query.tokens;
+  std::int64_t norms_left_ = model_.blocks;
+  bool in_layer_ = false;
+  std::map<std::int64_t, ShapeEntry::InChain> next_in_chain_;  // by token count
 };
 
 }  // namespace

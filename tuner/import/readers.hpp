@@ -20,12 +20,13 @@ class ShapeCollector {
   // Rejects at once if this many more rows would pass the limit.
   void expect(double rows, std::string_view place) const;
   [[nodiscard]] std::size_t rows() const { return rows_; }
+  std::size_t new_chain() { return chains_++; }
   [[nodiscard]] ShapeList finish() { return std::move(list_); }
 
  private:
   ShapeList list_;
   std::unordered_map<std::string, std::size_t> positions_;
-  std::size_t rows_ = 0;
+  std::size_t rows_ = 0, chains_ = 0;
 };
 
 // What a reader works with.

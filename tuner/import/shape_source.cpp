@@ -91,6 +91,7 @@ void ShapeCollector::add(ShapeEntry entry) {
   }
   ShapeEntry& first = list_.entries[found->second];
   first.calls += entry.calls;
+  std::ranges::copy(entry.in_chains, std::back_inserter(first.in_chains));
   if (first.name.empty()) first.name = std::move(entry.name);
 }
 

@@ -26,6 +26,11 @@ struct ShapeEntry {
   std::optional<Range> range;
   std::string note{};        // how it differs from the row that it was read from
   bool is_recorded = false;  // by the runtime, so its capacities are a server's
+  // Where it runs in the layers of models. Each model has a chain for each token count.
+  struct InChain {
+    std::size_t chain = 0, position = 0;
+  };
+  std::vector<InChain> in_chains{};
 };
 
 struct ShapeFile;

@@ -23,6 +23,24 @@ const TrialRow* default_of(const Standings& library) {
   return library.trials.empty() ? nullptr : *std::ranges::min_element(library.trials, {}, &TrialRow::at);
 }
 
+// The incumbent, the fastest of up to `kinds` other kinds, and then the fastest of the rest, up to `most`
+// challengers in all.
+TrialList varied_finalists(const Standings& standings, const KindOf& kind_of, std::size_t kinds,
+                           std::size_t most, double slowest_us) {
+  TrialList chosen{standings.incumbent()};
+  if (standings.pin() != nullptr) return chosen;
+  TrialList others = standings.ranked();
+  std::erase_if(others, [&](const TrialRow* trial) { return trial == chosen[0] || *trial->us > slowest_us; });
+  std::set seen{kind_of(*chosen[0])};
+  for (const TrialRow* trial : others) {
+    if (chosen.size() <= kinds && seen.insert(kind_of(*trial)).second) chosen.push_back(trial);
+  }
+  for (const TrialRow* trial : others) {
+    if (chosen.size() <= most && std::ranges::count(chosen, trial) == 0) chosen.push_back(trial);
+  }
+  return chosen;
+}
+
 }  // namespace
 
 TrialList Standings::ranked() const {
@@ -83,25 +101,19 @@ TrialList close_finalists(const Standings& standings) {
   return chosen;
 }
 
-TrialList lone_finalists(const Standings& standings,
-                         const std::function<std::string(const TrialRow&)>& kind_of) {
+TrialList lone_finalists(const Standings& standings, const KindOf& kind_of) {
   constexpr double longest_us = 500;  // overlap saves a few microseconds, which is a hundredth of this
-  const TrialRow* incumbent = standings.incumbent();
-  if (incumbent == nullptr || standings.winner->us > longest_us) return {};
-  TrialList chosen{incumbent};
-  if (standings.pin() != nullptr) return chosen;
-  TrialList others = standings.ranked();
-  const double within_reach = reach_of(*others.front());
-  std::erase_if(others,
-                [&](const TrialRow* trial) { return trial == incumbent || *trial->us > within_reach; });
-  std::set kinds{kind_of(*incumbent)};
-  for (const TrialRow* trial : others) {
-    if (chosen.size() < most_challengers && kinds.insert(kind_of(*trial)).second) chosen.push_back(trial);
-  }
-  for (const TrialRow* trial : others) {
-    if (chosen.size() <= most_challengers && std::ranges::count(chosen, trial) == 0) chosen.push_back(trial);
-  }
-  return chosen;
+  if (standings.incumbent() == nullptr || standings.winner->us > longest_us) return {};
+  return varied_finalists(standings, kind_of, most_challengers - 1, most_challengers,
+                          reach_of(*standings.ranked().front()));
+}
+
+TrialList chain_finalists(const Standings& standings, const KindOf& kind_of) {
+  constexpr std::size_t most_kinds = 7, most = 11;
+  constexpr double most_saved_us = 5;  // by a better fit with the neighbours
+  if (standings.incumbent() == nullptr) return {};
+  return varied_finalists(standings, kind_of, most_kinds, most,
+                          1.03 * *standings.ranked().front()->us + most_saved_us);
 }
 
 std::size_t lone_winner_of_round(std::span<const double> us) {

@@ -8,6 +8,7 @@
 // Our own kernels and the algorithms of vendors' libraries have standings of their own, so that a shape
 // always has a winner that needs no library. An algorithm goes before that winner if it has beaten it, or is
 // pinned. For lone calls among other people's kernels, another of ours may go before it too.
+// For an engine, the last word goes to the time of the whole layer; see session/chain_round.hpp.
 #pragma once
 
 #include <cstdint>
@@ -57,8 +58,11 @@ TrialList close_finalists(const Standings& standings);
 // Who is timed beside a foreign kernel, the incumbent first. Kernels of one kind tend to lose the same there,
 // so the fastest of each other kind goes before the runners-up. Empty without an incumbent, or if its
 // launches are too long for their neighbours to matter.
-TrialList lone_finalists(const Standings& standings,
-                         const std::function<std::string(const TrialRow&)>& kind_of);
+using KindOf = std::function<std::string(const TrialRow&)>;
+TrialList lone_finalists(const Standings& standings, const KindOf& kind_of);
+
+// Who is timed in a layer's chain: more of them, chosen in the same way. Empty only without an incumbent.
+TrialList chain_finalists(const Standings& standings, const KindOf& kind_of);
 
 // The position of the one that lone calls launch, by those times. It is 0 unless another is clearly faster.
 std::size_t lone_winner_of_round(std::span<const double> us);

@@ -107,18 +107,24 @@ std::vector<std::size_t> library_variants(const Problem& problem) {
   return found;
 }
 
-Batch plan_batch(Context& context, Precedents& precedents, const Task& task, const BatchPlan& plan) {
-  const TuneSettings& settings = context.settings;
+Batch empty_batch(Context& context, const Task& task) {
   const Problem problem = task.problem();
   const Essentials essentials{task, problem, context.compilers};
   Batch batch{.task = &task,
               .problem = problem,
               .essentials = essentials,
-              .history = History{context, task, problem, essentials.reference},
-              .default_config = plan.default_config};
+              .history = History{context, task, problem, essentials.reference}};
   if (std::ranges::any_of(task.definition().variants, &Variant::is_library) &&
       task.model->info.backend != Backend::cpu)
     batch.library_history.emplace(context, task, problem, essentials.reference, History::Of::libraries);
+  return batch;
+}
+
+Batch plan_batch(Context& context, Precedents& precedents, const Task& task, const BatchPlan& plan) {
+  const TuneSettings& settings = context.settings;
+  Batch batch = empty_batch(context, task);
+  const Problem& problem = batch.problem;
+  batch.default_config = plan.default_config;
   if (plan.is_close_final) {
     first_configs(context, batch,
                   unbanned(task.definition(), task.key, context.bans_and_pins));  // finds the default

@@ -32,6 +32,8 @@ struct BatchPlan {
 // The variants that name a library and admit the problem.
 std::vector<std::size_t> library_variants(const Problem& problem);
 
+// With no candidates.
+Batch empty_batch(Context& context, const Task& task);
 Batch plan_batch(Context& context, Precedents& precedents, const Task& task, const BatchPlan& plan);
 
 // Identifies an operator's sources, space and compiler: a search that ended under one need not be repeated.

@@ -3,9 +3,8 @@
 #include <algorithm>
 
 namespace tb {
-namespace {
 
-void stage_shape(BatchRun& run) {
+StageRequest stage_of(const BatchRun& run) {
   const Essentials& essentials = run.batch.essentials;
   SharedDatabase& shared_database = run.context.shared_database;
   if (const auto failure = essentials.failure()) {
@@ -15,10 +14,10 @@ void stage_shape(BatchRun& run) {
   shared_database.write([&](Database& database) { essentials.store(database); });
   StageRequest stage{run.task.key, essentials.reference.code(shared_database), {}, run.task.op->folder};
   if (essentials.prepare) stage.prepare.push_back(essentials.prepare->code(shared_database));
-  run.device.set_stage(std::move(stage));
+  return stage;
 }
 
-}  // namespace
+void stage_shape(BatchRun& run) { run.device.set_stage(stage_of(run)); }
 
 void run_batch(Context& context, DeviceWorker& device, Batch& batch) {
   BatchRun run{context, device, batch};

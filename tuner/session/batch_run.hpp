@@ -32,15 +32,23 @@ struct BatchRun {
   }
 };
 
+// Both store the reference, and throw ShapeFailed if it does not build.
+StageRequest stage_of(const BatchRun& run);
+void stage_shape(BatchRun& run);
+
 // Adds the libraries' untried algorithms to the candidates: their favourites at first, and all in the end.
 void add_algorithms(BatchRun& run);
 // Tries the candidates until the time is up, and stores each trial as it finishes.
 void run_trials(BatchRun& run);
 // Checks again a config that passed in an earlier batch, which may have had another reference.
 bool still_passes(BatchRun& run, const TrialRow& trial);
+// Chooses until all those chosen still pass.
+TrialList checked(BatchRun& run, const std::function<TrialList()>& choose);
 
 // Runs a final round if one is due. Returns the winner, or null if nothing passed or the round failed.
 const Candidate* settle_winner(BatchRun& run);
+// Makes one of our own configs the winner, whatever its time alone. Null if that could not be measured.
+const Candidate* replace_winner(BatchRun& run, const TrialRow& trial);
 // Times the winner and its rivals beside a foreign kernel, unless that has been done. On the CPU nothing
 // overlaps, so it does nothing there.
 void time_lone_calls(BatchRun& run);

@@ -104,6 +104,22 @@ std::vector<Algorithm> DeviceWorker::ask(const AlgorithmsRequest& request) {
   return {};
 }
 
+std::optional<ChainChoice> DeviceWorker::ask(const ChainRequest& request) {
+  if (!worker_.is_running()) open();
+  staged_ = false;
+  std::string cause;
+  try {
+    return worker_.ask(request, timeout_ * static_cast<double>(request.links.size()));
+  } catch (const Error& error) {
+    cause = error.what();
+  } catch (const WorkerLost& lost) {
+    cause = lost.message;
+  }
+  open();
+  console_.note_once("warning: a layer could not be timed as a whole, so it keeps its winners: " + cause);
+  return std::nullopt;
+}
+
 std::optional<FinalsRequest::Reply> DeviceWorker::ask(FinalsRequest request) {
   constexpr double launches_for_each = 4;  // where one launch is slow enough to come near the timeout
   const Seconds timeout = timeout_ * (launches_for_each * static_cast<double>(request.candidates.size() + 1));

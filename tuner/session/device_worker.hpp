@@ -32,6 +32,8 @@ class DeviceWorker {
   std::vector<Algorithm> ask(const AlgorithmsRequest& request);
   // Empty if the candidates fail in it; a failure of the vendor's library costs only the comparison.
   std::optional<FinalsRequest::Reply> ask(FinalsRequest request);
+  // Empty, with a note, if it fails.
+  std::optional<ChainChoice> ask(const ChainRequest& request);
 
   [[nodiscard]] std::int64_t driver() const { return driver_; }
 

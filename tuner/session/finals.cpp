@@ -9,15 +9,6 @@
 namespace tb {
 namespace {
 
-template <class Choose>
-TrialList checked(BatchRun& run, const Choose& choose) {
-  while (true) {
-    TrialList chosen = choose();
-    if (std::ranges::all_of(chosen, [&](const TrialRow* trial) { return still_passes(run, *trial); }))
-      return chosen;
-  }
-}
-
 FinalsRequest request_for(const BatchRun& run, const TrialList& ours, const TrialList& algorithms) {
   FinalsRequest request{.effort = run.batch.is_close_final ? close_finals_effort : finals_effort};
   for (const TrialList* list : {&ours, &algorithms}) {
@@ -162,6 +153,22 @@ const Candidate* settle_winner(BatchRun& run) {
     if (bring_up_to_date(run, history) || library_changed) store_winners(run);
   }
   return &history.find(history.winner_config_id)->candidate;
+}
+
+const Candidate* replace_winner(BatchRun& run, const TrialRow& trial) {
+  const auto reply = run.device.ask(request_for(run, {&trial}, {}));
+  if (!reply) return nullptr;
+  WinnerRow figures = run.history.winner.value();
+  figures.us = reply->times[0].us;
+  figures.spread = reply->times[0].spread;
+  figures.vendor_us = reply->vendor_us > 0 ? std::optional{reply->vendor_us} : std::nullopt;
+  figures.lone_us = figures.vendor_lone_us = std::nullopt;
+  figures.at = timestamp();
+  const Candidate& winner = run.candidate_of(trial);
+  run.history.set_winner(winner, winner_row(run, winner, std::move(figures)));
+  if (run.batch.library_history) run.batch.library_history->winner.reset();
+  store_winners(run);
+  return &winner;
 }
 
 void time_lone_calls(BatchRun& run) {

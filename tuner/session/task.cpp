@@ -45,6 +45,21 @@ void note_cliffs(const std::vector<Task>& tasks, Console& console) {
   }
 }
 
+constexpr std::size_t no_link = SIZE_MAX;  // in the place of a row that cannot be tuned
+
+void join_chains(std::vector<Chain>& chains, const Task& task,
+                 const std::vector<ShapeEntry::InChain>& places) {
+  for (const auto& [number, position] : places) {
+    chains.resize(std::max(chains.size(), number + 1));
+    Chain& chain = chains[number];
+    const auto known = std::ranges::find_if(
+        chain.links, [&](const Task& link) { return link.op == task.op && link.key == task.key; });
+    chain.order.resize(std::max(chain.order.size(), position + 1), no_link);
+    chain.order[position] = static_cast<std::size_t>(known - chain.links.begin());
+    if (known == chain.links.end()) chain.links.push_back(task);
+  }
+}
+
 }  // namespace
 
 Operator::Operator(const OperatorSource& origin)
@@ -143,7 +158,9 @@ Workload::Tasks Workload::tasks_for(const DeviceModel& model, Console& console) 
                     .name = entry.name,
                     .calls = entry.calls};
     if (!entry.range) {
-      add(at_place(entry, [&] { return with_dims(task, task.shape.dims); }));
+      const Task whole = at_place(entry, [&] { return with_dims(task, task.shape.dims); });
+      add(whole);
+      join_chains(result.chains, whole, entry.in_chains);
       continue;
     }
     const auto dim = find_named(definition.dims, entry.range->dim);
@@ -155,6 +172,8 @@ Workload::Tasks Workload::tasks_for(const DeviceModel& model, Console& console) 
       add(at_place(entry, [&] { return with_dims(task, dims); }));
     }
   }
+  for (Chain& chain : result.chains) std::erase(chain.order, no_link);
+  std::erase_if(result.chains, [](const Chain& chain) { return chain.links.size() < 2; });
   note_cliffs(result.tasks, console);
   return result;
 }

@@ -51,6 +51,12 @@ struct TaskRange {
   std::int64_t last = 0;
 };
 
+// The calls of a model's layer at one token count.
+struct Chain {
+  std::vector<Task> links;
+  std::vector<std::size_t> order;  // the links as they run
+};
+
 class Workload {
  public:
   // `op` is --op: a name, a definition's path, or empty. Reads every file that is named, and rejects bad
@@ -61,6 +67,7 @@ class Workload {
   struct Tasks {
     std::vector<Task> tasks;
     std::vector<TaskRange> ranges;
+    std::vector<Chain> chains;
   };
   // With duplicates joined, and without shapes that compute nothing.
   [[nodiscard]] Tasks tasks_for(const DeviceModel& model, Console& console) const;

@@ -114,4 +114,12 @@ bool still_passes(BatchRun& run, const TrialRow& trial) {
   return outcome.status == status::ok;
 }
 
+TrialList checked(BatchRun& run, const std::function<TrialList()>& choose) {
+  while (true) {
+    TrialList chosen = choose();
+    if (std::ranges::all_of(chosen, [&](const TrialRow* trial) { return still_passes(run, *trial); }))
+      return chosen;
+  }
+}
+
 }  // namespace tb

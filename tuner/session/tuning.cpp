@@ -3,13 +3,14 @@
 #include <algorithm>
 
 #include "runtime/driver/chips.hpp"
-#include "tuner/session/batch_run.hpp"
 #include "tuner/session/ranges.hpp"
 #include "tuner/session/schedule.hpp"
 #include "tuner/session/stale.hpp"
 
 namespace tb {
 namespace {
+
+constexpr double share_of_chains = 0.2;  // of a budget
 
 // The devices of one model, each driven by a thread of its own.
 struct Team {
@@ -19,7 +20,9 @@ struct Team {
   };
   std::vector<Device> devices;
   std::vector<TaskRange> ranges;
+  std::vector<Chain> chains;
   std::unique_ptr<Schedule> schedule;
+  std::vector<ChainOutcome> timed_chains;
 };
 
 void run_device(Context& context, Team& team, std::size_t index) {
@@ -100,6 +103,27 @@ void run_team(Context& context, Team& team) {
     team.ranges.clear();  // they are covered
     more = use_spare_time(context, *team.schedule);
   }
+}
+
+void run_chains(Context& context, Team& team) {
+  const auto device =
+      std::ranges::find_if(team.devices, [](const auto& each) { return each.worker != nullptr; });
+  for (const Chain& chain : team.chains) {
+    if (device == team.devices.end() || context.stop.requested() || context.out_of_time()) return;
+    try {
+      if (const auto outcome = run_chain_round(context, *device->worker, chain))
+        team.timed_chains.push_back(*outcome);
+    } catch (const ShapeFailed& failed) {
+      context.console.note_once("warning: a layer could not be timed as a whole: " + failed.message);
+    } catch (const DeviceFailed& failed) {
+      return context.console.note(
+          fmt::format("warning: {} is set aside: {}", device->member->label, failed.message));
+    }
+  }
+}
+
+void finish_team(Context& context, Team& team) {
+  run_chains(context, team);
   // A context takes a while to end, so a team's end together.
   std::vector<std::jthread> ending;
   ending.reserve(team.devices.size());
@@ -131,18 +155,18 @@ class ProgressLine {
   double done_before_ = -1;  // by earlier runs
 };
 
-void watch(Context& context, std::deque<Team>& teams) {
+void watch(Context& context, std::deque<Team>& teams, void (*run)(Context&, Team&), Clock::time_point end) {
   std::vector<std::future<void>> threads;
   threads.reserve(teams.size());
   for (Team& team : teams)
-    threads.push_back(std::async(std::launch::async, run_team, std::ref(context), std::ref(team)));
+    threads.push_back(std::async(std::launch::async, run, std::ref(context), std::ref(team)));
   // After the deadline no trial starts, and a final round under way has a moment to finish.
   const Seconds grace =
       std::clamp(context.settings.budget.value_or(Seconds{0}) / 20, Seconds{1}, Seconds{30});
   ProgressLine line;
   for (auto& thread : threads) {
     while (thread.wait_for(std::chrono::milliseconds{200}) != std::future_status::ready) {
-      if (context.out_of_time() && Clock::now() - context.deadline > grace) context.stop.request();
+      if (Clock::now() > end && Clock::now() - end > grace) context.stop.request();
       context.console.progress(line.text(context, teams));
     }
   }
@@ -205,13 +229,13 @@ TuningOutcome tune(const Workload& workload, std::vector<Workload::Tasks> work, 
   Precedents precedents{shared_database, workload.operators()};
   CompilePool compilers{fleet, shared_database, stop, compile_timeout(settings)};
   Context context{settings, shared_database, compilers, console, stop, BansAndPins{database.all<RuleRow>()}};
-  if (settings.budget)
-    context.deadline = started + std::chrono::duration_cast<Clock::duration>(*settings.budget);
 
   std::deque<Team> teams;
   for (std::size_t index = 0; index < fleet.models.size(); ++index) {
     const DeviceModel& model = fleet.models[index];
     Team& team = teams.emplace_back(Team{.ranges = std::move(work[index].ranges)});
+    // On the CPU nothing overlaps.
+    if (model.info.backend != Backend::cpu) team.chains = std::move(work[index].chains);
     const auto harness = [&] { return compilers.harness(model); };
     compilers.submit(harness_source(), model, {});
     for (const Fleet::Member& member : fleet.members) {
@@ -223,7 +247,15 @@ TuningOutcome tune(const Workload& workload, std::vector<Workload::Tasks> work, 
     add_stale_shapes(work[index].tasks, workload, model, shared_database, console);
     team.schedule->add(std::move(work[index].tasks));
   }
-  watch(context, teams);
+  const auto after = [&](double share) {
+    return settings.budget ? started + std::chrono::duration_cast<Clock::duration>(share * *settings.budget)
+                           : Clock::time_point::max();
+  };
+  const bool has_chains = std::ranges::any_of(teams, [](const Team& team) { return !team.chains.empty(); });
+  context.deadline = after(has_chains ? 1 - share_of_chains : 1);
+  watch(context, teams, run_team, after(1));
+  context.deadline = after(1);
+  watch(context, teams, finish_team, after(1));
   shared_database.read([](const Database& file) { file.check_in_place(); });
 
   TuningOutcome outcome{.trials = context.trials,
@@ -231,6 +263,7 @@ TuningOutcome tune(const Workload& workload, std::vector<Workload::Tasks> work, 
                         .close_finals = context.close_finals,
                         .close_finals_lost = context.close_finals_lost};
   for (const Team& team : teams) {
+    std::ranges::copy(team.timed_chains, std::back_inserter(outcome.chains));
     for (const Schedule::Standing& standing : team.schedule->standings()) {
       if (!standing.task.gap) {
         outcome.rows.push_back({standing.task, standing.finished, standing.failure, standing.failure_kind});

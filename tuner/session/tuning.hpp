@@ -2,8 +2,7 @@
 #pragma once
 
 #include "spaces/support/error.hpp"
-#include "tuner/session/context.hpp"
-#include "tuner/session/task.hpp"
+#include "tuner/session/chain_round.hpp"
 
 namespace tb {
 
@@ -21,6 +20,7 @@ struct TuningOutcome {
   std::size_t gaps_tuned = 0;
   std::size_t close_finals = 0;
   std::size_t close_finals_lost = 0;  // by the winner until then
+  std::vector<ChainOutcome> chains;
 };
 
 // Returns when the work is done, the budget is spent or `stop` is requested; the database then holds the

@@ -43,6 +43,12 @@ Sampler make_sampler(Rotation& rotation, const Launcher& launcher, double estima
 
 }  // namespace
 
+std::size_t tensor_bytes(const Bench& bench) {
+  std::size_t bytes = 0;
+  for (const Operand& operand : bench.operands()) bytes += operand.argument->is_tensor ? operand.bytes : 0;
+  return bytes;
+}
+
 std::size_t copies_to_rotate(std::size_t bytes, const DeviceInfo& device) {
   // An NVIDIA kernel can say which lines to evict first, and so keep others through a short rotation.
   const std::size_t caches = device.backend == Backend::cuda ? 8 : 2;
@@ -54,8 +60,7 @@ std::size_t copies_to_rotate(std::size_t bytes, const DeviceInfo& device) {
 Rotation::Rotation(const Bench& bench, std::span<const std::unique_ptr<Bench>> others)
     : bench_(bench), others_(others), memory_(bench.operands().size()) {
   Device& device = bench.harness().device();
-  std::size_t bytes = 0;
-  for (const Operand& operand : bench.operands()) bytes += operand.argument->is_tensor ? operand.bytes : 0;
+  const std::size_t bytes = tensor_bytes(bench);
   while (size() < round_up(copies_to_rotate(bytes, device.info()), data_sets()))
     copies_.push_back(data_of(size()).arguments());
   const auto twice_the_cache = 2 * static_cast<std::size_t>(device.info().cache_bytes);

@@ -43,6 +43,7 @@ class Rotation {
   std::size_t cursor_ = 0;
 };
 
+std::size_t tensor_bytes(const Bench& bench);
 // How many copies of `bytes` a Rotation wants on this device.
 std::size_t copies_to_rotate(std::size_t bytes, const DeviceInfo& device);
 

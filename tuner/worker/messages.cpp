@@ -30,6 +30,9 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TrialRequest, candidate, best_us, must_repeat
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Effort, sample_us, total_us, least_rounds, most_rounds)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FinalsRequest, candidates, with_vendor, apart, effort)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FinalsRequest::Reply, times, vendor_us, note)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ChainRequest::Shape, stage, candidates)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ChainRequest, links, order)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ChainChoice, chosen, before_us, after_us)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RaggedRequest, candidate)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LibraryRequest, backend, index, library)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LibraryRequest::Reply, version)
@@ -80,6 +83,7 @@ TUNEBOOK_MESSAGE(Done);
 TUNEBOOK_MESSAGE(Offer);
 TUNEBOOK_MESSAGE(Compiled);
 TUNEBOOK_MESSAGE(Outcome);
+TUNEBOOK_MESSAGE(ChainChoice);
 TUNEBOOK_MESSAGE(OpenRequest::Reply);
 TUNEBOOK_MESSAGE(FinalsRequest::Reply);
 TUNEBOOK_MESSAGE(LibraryRequest::Reply);

@@ -9,7 +9,7 @@
 
 #include "runtime/vendor/vendor_library.hpp"
 #include "tuner/compile/compiler.hpp"
-#include "tuner/trial/timing.hpp"
+#include "tuner/trial/chain.hpp"
 
 namespace tb {
 
@@ -113,6 +113,17 @@ struct FinalsRequest {
   Effort effort = finals_effort;
 };
 
+// Stages several shapes, and chooses among candidates that have passed their trials. No shape stays staged.
+struct ChainRequest {
+  using Reply = ChainChoice;
+  struct Shape {
+    StageRequest stage;
+    std::vector<CandidateCode> candidates;
+  };
+  std::vector<Shape> links;
+  std::vector<std::size_t> order;
+};
+
 // Checks a candidate on ragged shapes. The status is empty if it admits none.
 struct RaggedRequest {
   using Reply = Outcome;
@@ -130,7 +141,7 @@ struct AlgorithmsRequest {
 };
 
 using Request = std::variant<SurveyRequest, CompileRequest, OpenRequest, StageRequest, TrialRequest,
-                             FinalsRequest, RaggedRequest, LibraryRequest, AlgorithmsRequest>;
+                             FinalsRequest, RaggedRequest, LibraryRequest, AlgorithmsRequest, ChainRequest>;
 
 // MessagePack. They exist for Request and for each Reply.
 template <class Message>

@@ -79,6 +79,11 @@ class Server {
         devices.size())};
   }
 
+  ChainChoice serve(const ChainRequest& request, const Progress& progress) {
+    team_.reset();
+    return judge(request, progress);
+  }
+
   template <class DeviceRequest>
   typename DeviceRequest::Reply serve(const DeviceRequest& request, const Progress& progress) {
     return judge(request, progress);

@@ -19,12 +19,6 @@ bool is_clear_loser(double us, double best_us) {
   return best_us == TrialRequest::check_only || (best_us > 0 && us > 1.5 * best_us + 40);
 }
 
-Launcher launcher_for(const Plan& plan, const Buffer& workspace) {
-  return [&plan, &workspace](auto arguments, Stream stream) {
-    plan.launch(arguments, workspace.data(), stream);
-  };
-}
-
 // What a config is to blame for is a result; a fault of the device is thrown on, and ends the worker.
 template <class Attempt>
 Outcome outcome_of(const Attempt& attempt) {
@@ -165,28 +159,35 @@ Outcome TrialRunner::judge(const TrialRequest& request, const Progress& progress
     if (is_clear_loser(us, request.best_us)) return {std::string{status::ok}, "", {us, 0}};
     progress();
     const Buffer workspace{harness_.device(), plan.workspace_bytes()};
-    const Launcher launcher = launcher_for(plan, workspace);
+    const Launcher launcher = [&](auto arguments, Stream stream) {
+      plan.launch(arguments, workspace.data(), stream);
+    };
     return {std::string{status::ok}, "", time_interleaved(rotation(), {&launcher, 1}, trial_effort).front()};
   });
 }
 
-FinalsRequest::Reply TrialRunner::judge(const FinalsRequest& request, const Progress& progress) {
-  std::deque<Plan> plans;
-  std::size_t workspace_bytes = 0;
-  for (const CandidateCode& each : request.candidates) {
-    const Loaded candidate = load(each);
-    workspace_bytes = std::max(
-        workspace_bytes, plans.emplace_back(candidate.plan(staged_problem(candidate))).workspace_bytes());
-  }
-  const Buffer workspace{harness_.device(), workspace_bytes};
+std::vector<Launcher> TrialRunner::launchers_of(const std::vector<CandidateCode>& candidates,
+                                                Buffer& workspace) {
   std::vector<Launcher> launchers;
-  for (const Plan& plan : plans) launchers.push_back(launcher_for(plan, workspace));
-
-  for (std::size_t index = 0; index < plans.size(); ++index) {
-    if (plans[index].steps().steps.empty())
-      launchers[index](rotation().next(), harness_.stream());  // loads a library's kernel
+  for (const CandidateCode& each : candidates) {
+    const Loaded candidate = load(each);
+    const auto plan = std::make_shared<const Plan>(candidate.plan(staged_problem(candidate)));
+    if (plan->workspace_bytes() > workspace.size()) {
+      harness_.device().synchronize(harness_.stream());
+      workspace = {harness_.device(), plan->workspace_bytes()};
+    }
+    launchers.emplace_back([plan, &workspace](auto arguments, Stream stream) {
+      plan->launch(arguments, workspace.data(), stream);
+    });
+    if (plan->steps().steps.empty())
+      launchers.back()(rotation().next(), harness_.stream());  // loads a library's kernel
   }
+  return launchers;
+}
 
+FinalsRequest::Reply TrialRunner::judge(const FinalsRequest& request, const Progress& progress) {
+  Buffer workspace;
+  std::vector<Launcher> launchers = launchers_of(request.candidates, workspace);
   FinalsRequest::Reply reply;
   try {
     if (request.with_vendor) {
@@ -208,9 +209,24 @@ FinalsRequest::Reply TrialRunner::judge(const FinalsRequest& request, const Prog
   } else {
     reply.times = time_interleaved(rotation(), launchers, request.effort);
   }
-  if (reply.times.size() > plans.size()) reply.vendor_us = reply.times.back().us;
-  reply.times.resize(plans.size());
+  if (reply.times.size() > request.candidates.size()) reply.vendor_us = reply.times.back().us;
+  reply.times.resize(request.candidates.size());
   return reply;
+}
+
+ChainChoice TrialRunner::judge(const ChainRequest& request, const Progress& progress) {
+  std::vector<std::unique_ptr<Staged>> shapes;
+  Buffer workspace;
+  std::vector<Link> links;
+  std::vector<std::size_t> counts;
+  for (const ChainRequest::Shape& shape : request.links) {
+    judge(shape.stage, progress);
+    links.push_back({&rotation(), launchers_of(shape.candidates, workspace)});
+    counts.push_back(shape.candidates.size());
+    shapes.push_back(std::move(staged_));
+    progress();
+  }
+  return choose_in_chain(counts, chain_timer(links, request.order));
 }
 
 AlgorithmsRequest::Reply TrialRunner::judge(const AlgorithmsRequest& request, const Progress& /*progress*/) {

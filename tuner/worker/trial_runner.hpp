@@ -23,6 +23,7 @@ class TrialRunner {
   Done judge(const StageRequest& request, const Progress& progress);
   Outcome judge(const TrialRequest& request, const Progress& progress);
   FinalsRequest::Reply judge(const FinalsRequest& request, const Progress& progress);
+  ChainChoice judge(const ChainRequest& request, const Progress& progress);
   Outcome judge(const RaggedRequest& request, const Progress& progress);
   AlgorithmsRequest::Reply judge(const AlgorithmsRequest& request, const Progress& progress);
 
@@ -62,6 +63,8 @@ class TrialRunner {
   Expected run_reference(const Problem& problem, Bench& bench);
   void stage_bench(const std::string& key, const Problem& problem);
   Rotation& rotation();
+  // For the staged shape. The plans grow `workspace` to what they need, and launch with it.
+  std::vector<Launcher> launchers_of(const std::vector<CandidateCode>& candidates, Buffer& workspace);
 
   Harness harness_;
   UserData user_data_;

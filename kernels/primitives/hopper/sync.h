@@ -70,8 +70,8 @@ TB_DEVICE void meet_cluster() {
   wait_cluster();
 }
 
-// Programmatic dependent launch. Until `wait_for_predecessor` returns, global memory may only be prefetched
-// into L2, where the predecessor's writes also land. Both calls do nothing in an ordinary launch.
+// Programmatic dependent launch. Until `wait_for_predecessor` returns, what an earlier kernel may write
+// can only be prefetched into L2, where those writes also land. Both calls do nothing in an ordinary launch.
 TB_DEVICE void wait_for_predecessor() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
 TB_DEVICE void let_successor_start() { asm volatile("griddepcontrol.launch_dependents;"); }
 

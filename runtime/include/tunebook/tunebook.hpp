@@ -283,7 +283,7 @@ struct GemmOptions {
   std::optional<int> group_size{};  // 32, 64, 128, 0
   bool zero_points = false, bias = false;
   std::string activation{};  // none, relu, gelu, silu, gated_silu, gelu_tanh
-  bool residual = false, trans_a = false, trans_b = false;
+  bool residual = false, trans_a = false, trans_b = false, constant_b = false;
 
   [[nodiscard]] std::string spell() const {
     return detail::setting("dtype", dtype) + detail::setting("a_dtype", a_dtype) +
@@ -291,7 +291,8 @@ struct GemmOptions {
            detail::setting("scale", scale) + detail::setting("group_size", group_size) +
            detail::flag("zero_points", zero_points, false) + detail::flag("bias", bias, false) +
            detail::setting("activation", activation) + detail::flag("residual", residual, false) +
-           detail::flag("trans_a", trans_a, false) + detail::flag("trans_b", trans_b, false);
+           detail::flag("trans_a", trans_a, false) + detail::flag("trans_b", trans_b, false) +
+           detail::flag("constant_b", constant_b, false);
   }
 };
 

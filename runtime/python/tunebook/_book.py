@@ -51,12 +51,14 @@ class Book(DecodeCalls, AttentionCalls, MoeCalls, RowCalls):
         only_if_faster: bool = False,
         alpha: float = 1.0,
         lone: bool = False,
+        constant_b: bool = False,
     ) -> Any:
         """Compute activation(alpha * scale * a[m,k] @ b[n,k].T + bias) + residual; see docs/gemm.md.
 
         The types are the tensors' own. `b` may come from `tunebook.checkpoints`, and one of uint8 holds the
         4-bit weights of `pack_int4`. Gives the result, or None if `only_if_faster` declines.
-        `lone` takes the kernel that was fastest among other people's kernels.
+        `lone` takes the kernel that was fastest among other people's kernels. `constant_b` promises that no
+        kernel which may still be running writes `b` or its scales.
         """
         packed = "i4"
         if isinstance(b, QuantizedWeight):
@@ -70,7 +72,7 @@ class Book(DecodeCalls, AttentionCalls, MoeCalls, RowCalls):
             key = (
                 a.dtype, b.dtype, out_dtype, scale, a_scale is None, b_scale is None, group_size, packed,
                 b_zero is None, bias is None, activation, residual is None, trans_a, trans_b, only_if_faster,
-                lone,
+                lone, constant_b,
             )  # fmt: skip
         except AttributeError as error:
             raise ArgumentError(f"gemm: a, b and out must be tensors: {error}") from None
@@ -92,6 +94,7 @@ class Book(DecodeCalls, AttentionCalls, MoeCalls, RowCalls):
                 residual=residual is not None or None,
                 trans_a=trans_a or None,
                 trans_b=trans_b or None,
+                constant_b=constant_b or None,
             )
             known = self._gemms[key] = (op, op._is_known)
         op, has_definition = known

@@ -25,10 +25,11 @@ def ceil_div(a: Any, b: Any) -> Any:
 @declared("Tensor", "Tensor a", "Tensor b", "Tensor? bias=None", "Tensor? residual=None",
     "Tensor? a_scale=None", "Tensor? b_scale=None", "Tensor? b_zero=None", "*", "str activation='none'",
     "str? scale=None", "int group_size=128", "ScalarType? out_dtype=None", "bool trans_a=False",
-    "bool trans_b=False", "float alpha=1")
+    "bool trans_b=False", "bool constant_b=False", "float alpha=1")
 def gemm(a: Any, b: Any, bias: Any = None, residual: Any = None, a_scale: Any = None, b_scale: Any = None,
         b_zero: Any = None, *, activation: Any = 'none', scale: Any = None, group_size: Any = 128,
-        out_dtype: Any = None, trans_a: Any = False, trans_b: Any = False, alpha: Any = 1) -> list[Tensor]:
+        out_dtype: Any = None, trans_a: Any = False, trans_b: Any = False, constant_b: Any = False,
+        alpha: Any = 1) -> list[Tensor]:
     dtype = type_name(a.dtype)
     a_dtype = type_name(a.dtype)
     out_dtype = type_name(out_dtype) if out_dtype is not None else 'bf16' if bits(dtype) == 8 or bits(a_dtype) == 8 else dtype

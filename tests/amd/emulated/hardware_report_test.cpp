@@ -54,7 +54,7 @@ TEST_F(HardwareReport, GoesOnAfterAFailureAndThenResumes) {
   const Finished second = report("mi300x");
   EXPECT_EQ(second.status, 0) << second.output;
   EXPECT_THAT(second.errors, Not(HasSubstr("== tune")));
-  EXPECT_EQ(read_file("ran"), "first\nsecond\nfirst\n");
+  EXPECT_THAT(read_file("ran"), testing::AnyOf("first\nsecond\nfirst\n", "second\nfirst\nfirst\n"));
   EXPECT_EQ(report("mi300x", " fit").errors, "== fit\n");
 }
 

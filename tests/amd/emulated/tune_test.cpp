@@ -95,5 +95,16 @@ TEST_F(TuneOnStandIn, ConfigsThatFaultOrCannotLaunchCostOneTrialEach) {
   }
 }
 
+TEST_F(TuneOnStandIn, ALayerIsTimedAsAWholeForVllm) {
+  write_file("config.json",
+             R"({"model_type": "mixtral", "hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 2,
+    "num_attention_heads": 1, "vocab_size": 64, "num_local_experts": 2, "num_experts_per_tok": 1})");
+  const Finished tuned =
+      run("mi250x", "tune --shapes config.json --for vllm --tokens 1 --evals 2 --no-library");
+  EXPECT_EQ(tuned.status, 0) << tuned.errors;
+  EXPECT_THAT(tuned.errors, testing::HasSubstr("Timing whole layers at 1 token count changed"));
+  EXPECT_EQ(run("mi250x", "tune verify tunebook.db").status, 0);
+}
+
 }  // namespace
 }  // namespace tb::test

@@ -199,6 +199,12 @@ const std::vector<HopperConfig>& hopper_cases() {
       {"m=13 n=203 k=1168 b_dtype=fp8 scale=channel", "hopper_split", "TILE_M=16 DEPTH=1 SPLITS=2"},
       {"m=40 n=406 k=1168 b_dtype=fp8 scale=block activation=gated_silu", "hopper_split",
        "TILE_M=32 TILE_N=128 DEPTH=2 SPLITS=2"},
+      {"m=1100 n=3080 k=456 constant_b=true", "hopper_persistent",
+       "TILE_M=128 TILE_N=160 CLUSTER_M=2 CLUSTER_N=2 OVERLAP=true"},
+      {"m=5 n=203 k=4160 constant_b=true", "hopper_split",
+       "TILE_M=8 TILE_N=64 SPLITS=2 RING_KIB=54 OVERLAP=true"},
+      {"m=13 n=208 k=1152 b_dtype=i4 zero_points=true constant_b=true", "hopper_split",
+       "TILE_M=16 SPLITS=2 OVERLAP=true"},
   };
   return cases;
 }

@@ -43,6 +43,9 @@ const Table& moe_table() {
       {"moe",
        "tokens=7 hidden=64 inner=32 experts=4 top_k=1 shared_experts=1 routing=given weights_on_input=true "
        "w_dtype=fp8"},
+      {"moe",
+       "tokens=16 hidden=256 inner=128 experts=3 all_experts=5 top_k=2 routing=given mapped=true dtype=f16"},
+      {"moe", "tokens=4 hidden=256 inner=128 experts=128 top_k=8"},
       {"moe", "tokens=3 hidden=32 inner=8 experts=1000 top_k=10"},
       {"moe", "tokens=5 hidden=288 inner=96 experts=3 top_k=2 w_dtype=i4 group_size=0 zero_points=true"},
       {"moe", "tokens=40 hidden=400 inner=144 experts=3 top_k=2 w_dtype=fp8 scale=block a_dtype=fp8"},

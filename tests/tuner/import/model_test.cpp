@@ -253,6 +253,21 @@ TEST(ModelConfig, AFolderIsReadWithTheFileBesideItsConfig) {
                   {"qkv: m=1 n=512 k=256 dtype=fp8 x4", "lm_head: m=1 n=1000 k=256 dtype=bf16 x1"}));
 }
 
+TEST(ModelConfig, ForVllmALayersCallsFormAChainInTheOrderInWhichTheyRun) {
+  const ShapeList list =
+      read_shapes({.files = {"tests/tuner/import/fp8_model"}, .tokens = {4, 4096}, .engine = "vllm"});
+  std::map<std::size_t, std::string> chain;
+  for (const ShapeEntry& entry : list.entries) {
+    for (const auto& [number, position] : entry.in_chains) {
+      EXPECT_EQ(number, 0);  // 4096 tokens have none
+      chain[position] = entry.name.substr(std::string_view{"vllm/"}.size());
+    }
+  }
+  std::string names;
+  for (const auto& [position, name] : chain) names += name + ' ';
+  EXPECT_EQ(names, "norm qkv rope attention quantize o norm gate_up quantize down ");
+}
+
 TEST(ModelConfig, IsReadAsPythonReadsIt) {
   std::string many;
   for (int key = 0; key < 2000; ++key) many += fmt::format(R"("{}": "NaN", )", key);

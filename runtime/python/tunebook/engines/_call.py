@@ -47,6 +47,10 @@ class Call(NamedTuple):
         mode = False if is_forced() else "between"
         return _plan(self._op(mode), self._place(), *self.dims.items()) is not None
 
+    def is_tuned(self) -> bool:
+        """Whether the database has this step, at any count."""
+        return bool(self._tuned())
+
     def always_runs(self) -> bool:
         """Whether `run` launches at every tuned count."""
         return all(self._at(count).would_run() for count in self._tuned())
@@ -63,7 +67,7 @@ class Call(NamedTuple):
 
     def take_anyway(self) -> None:
         """Raise `Left` unless the database has this step."""
-        if not self._tuned():
+        if not self.is_tuned():
             raise Left("not tuned")
 
     def _speeds(self) -> list[float]:

@@ -21,13 +21,17 @@ class Projection(NamedTuple):
     zeros: Tensor | None = None
     input_scale: Tensor | None = None  # with one scale for 8-bit weights, that of the activations
 
-    def calls(self, x: Tensor, activation: str = "none") -> tuple[Call, ...]:
-        """Give the steps for rows `x`: the product last, after the quantization if there is one."""
+    def calls(self, x: Tensor, activation: str = "none", constant: bool = False) -> tuple[Call, ...]:
+        """Give the steps for rows `x`: the product last, after the quantization if there is one.
+
+        `constant` promises that no kernel which may still be running writes the weights.
+        """
         (m, k), n = x.shape, self.weight.shape[0]
         dims = {"m": m, "n": n, "k": k}
         options = given(
             dtype=x.dtype, bias=self.bias is not None, activation=activation != "none" and activation
         )
+        options |= given(constant_b=constant)
         tensors = given(a=x, b=self.weight, bias=self.bias, b_scale=self.scales, b_zero=self.zeros)
         if self.scales is None:
             return (Call("gemm", options, dims, tensors),)

@@ -38,14 +38,14 @@ def gate(x: Tensor) -> Tensor:
 def _run(x: Tensor, activation: str, *tensors: Any) -> Tensor:
     projection, rows = Projection(*tensors), x.reshape(-1, x.shape[-1]).contiguous()
     is_repacked = projection.weight.dtype == torch.uint8
-    result = engines.project(projection.calls(rows, activation), anyway=is_repacked)
+    result = engines.project(projection.calls(rows, activation, constant=True), anyway=is_repacked)
     if result is None:
         result = _theirs[projection.weight.data_ptr()](rows, projection.bias)
         result = gate(result) if activation == _GATED else result
     return result.view(*x.shape[:-1], result.shape[-1])
 
 
-_linear = engines.register_op(
+linear = engines.register_op(
     "vllm_linear(Tensor x, str activation, Tensor weight, Tensor? bias, Tensor? scales, Tensor? zeros, "
     "Tensor? input_scale) -> Tensor",
     _run,
@@ -60,7 +60,7 @@ def _projection(layer: Any, bias: Tensor | None) -> Projection:
 
 
 def _apply(layer: Any, x: Tensor, bias: Tensor | None = None) -> Any:
-    return _linear(x, layer.tunebook_activation, *_projection(layer, bias))
+    return linear(x, layer.tunebook_activation, *_projection(layer, bias))
 
 
 def _gated_mlp(mlp: Any, x: Tensor) -> Any:
@@ -143,7 +143,7 @@ class Linears:
         k = projection.weight.shape[1] * (2 if projection.weight.dtype == torch.uint8 else 1)
         row = projection.weight.new_empty(1, k, dtype=dtype)
         layer.tunebook_activation = _GATED if layer in self._mlps else "none"
-        *before, product = projection.calls(row, layer.tunebook_activation)
+        *before, product = projection.calls(row, layer.tunebook_activation, constant=True)
         take(product)
         for step in before:
             step.take_anyway()
@@ -243,7 +243,7 @@ def _check_agreement(projection: Projection, activation: str, dtype: torch.dtype
     x = torch.randn(4, weight.shape[1], generator=torch.Generator(), device="cpu").to(weight.device, dtype)
     theirs = _theirs[weight.data_ptr()](x, projection.bias)
     theirs = (gate(theirs) if activation == _GATED else theirs).float()
-    ours = engines.project(projection.calls(x, activation), anyway=True)
+    ours = engines.project(projection.calls(x, activation, constant=True), anyway=True)
     if ours is None or not (ours - theirs).norm() <= 0.1 * theirs.norm():
         raise Left("vLLM's kernel keeps the weights in a layout of its own")
 

@@ -17,7 +17,7 @@ from vllm.model_executor.model_loader import base_loader
 
 import tunebook
 from tunebook.engines import Left, Summary
-from tunebook.vllm import logger
+from tunebook.vllm import _fusion, logger
 from tunebook.vllm._attention import take_attention
 from tunebook.vllm._experts import take_experts
 from tunebook.vllm._linear import Linears
@@ -51,6 +51,7 @@ def _take(model: nn.Module, prepare: Callable[[], None]) -> None:
     with torch.no_grad():
         linears.finish()
         take_norms(model, take_attention(model, config, summary), summary)
+    _fusion.install(config)
     # vLLM keys its compiled graphs by its config. Ours differ by the layers that were taken.
     digest = hashlib.sha256(repr((tunebook.__version__, summary.taken)).encode()).hexdigest()
     config.additional_config["tunebook"] = digest

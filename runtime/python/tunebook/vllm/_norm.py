@@ -11,17 +11,17 @@ from vllm.model_executor.layers.layernorm import RMSNorm
 from tunebook import engines
 
 
-def _rows(x: Tensor) -> Tensor:
-    rows = x.reshape(-1, x.shape[-1])
-    return rows if rows.stride(1) == 1 else rows.contiguous()
+def rows(x: Tensor) -> Tensor:
+    flat = x.reshape(-1, x.shape[-1])
+    return flat if flat.stride(1) == 1 else flat.contiguous()
 
 
 def _run(x: Tensor, weight: Tensor, eps: float, residual: Tensor | None) -> list[Tensor]:
-    results = engines.norm(_rows(x), weight, eps, None if residual is None else _rows(residual)).run_anyway()
+    results = engines.norm(rows(x), weight, eps, None if residual is None else rows(residual)).run_anyway()
     return [each.view(x.shape) for each in ([results] if residual is None else results)]
 
 
-_norm = engines.register_op(
+norm = engines.register_op(
     "vllm_norm(Tensor x, Tensor weight, float eps, Tensor? residual) -> Tensor[]",
     _run,
     lambda x, weight, eps, residual: [x.new_empty(x.shape) for _ in range(1 if residual is None else 2)],
@@ -32,7 +32,7 @@ def _forward(layer: Any, x: Tensor, residual: Tensor | None = None) -> Any:
     is_taken = layer.tunebook_forms[0 if residual is None else 1] and x.dtype == layer.weight.dtype
     if not is_taken or (residual is not None and residual.dtype != x.dtype):
         return type(layer).forward(layer, x, residual)
-    results = _norm(x, layer.weight.data, layer.variance_epsilon, residual)
+    results = norm(x, layer.weight.data, layer.variance_epsilon, residual)
     return results[0] if residual is None else tuple(results)
 
 

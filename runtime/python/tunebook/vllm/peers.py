@@ -122,14 +122,17 @@ def _gemm(shape: _Shape) -> Pair | None:
     theirs = _with_weights(layer, lambda x: finish(layer(x)[0]), 1)
     return Pair(
         lambda x, weight, *_: engines.project(
-            projection._replace(weight=weight).calls(x, shape["activation"]), anyway=True
+            projection._replace(weight=weight).calls(x, shape["activation"], shape["constant_b"]), anyway=True
         ),
         lambda x, _, *weights: theirs(x, *weights),
         [x, projection.weight, *(each.data for each in _weights(layer))],
     )
 
 
-def _norm(shape: _Shape) -> Pair:
+def _norm(shape: _Shape) -> Pair | None:
+    if shape["out_dtype"] != shape["dtype"]:  # it runs wherever its linear layer is ours
+        return None
+
     def theirs(x: Tensor, weight: Tensor, residual: Tensor | None = None) -> None:
         if residual is None:
             ops.rms_norm(torch.empty_like(x), x, weight, samples.EPS)
