@@ -1,8 +1,8 @@
-// What attention's Hopper kernels share. A block has two warpgroups that own 64 rows each, and a third whose
-// first warp only loads. The copy engine lays a tile of Rows x Width out as slabs of 64 columns, each Rows x
-// 128 bytes and swizzled. wgmma reads that one layout both ways: along the columns for scores, and along the
-// rows for weighted sums, whose weights come straight from registers. Where a head ends inside a slab, the
-// copy engine fills the rest with zeros.
+// What attention's Hopper kernels share. A block has WARPGROUPS warpgroups that own 64 rows each, and one
+// more whose first warp only loads. The copy engine lays a tile of Rows x Width out as slabs of 64 columns,
+// each Rows x 128 bytes and swizzled. wgmma reads that one layout both ways: along the columns for scores,
+// and along the rows for weighted sums, whose weights come straight from registers. Where a head ends inside
+// a slab, the copy engine fills the rest with zeros.
 #pragma once
 
 #include "primitives/hopper/ring.h"
@@ -15,11 +15,13 @@ namespace tb::attention {
 using hopper::Barrier, hopper::Four, hopper::pin, hopper::SharedAddress, hopper::SharedOperand,
     hopper::TensorMap;
 
-inline constexpr int tile_rows = 128, own_warps = 8, block_threads = 384;
+inline constexpr int tile_rows = 64 * WARPGROUPS, own_warps = 4 * WARPGROUPS,
+                     block_threads = 32 * own_warps + 128;
 inline constexpr int slab_columns = 64, slab_row_bytes = 128;
 
-// Shared memory: the barriers, each warp's 16 rows of a slab on their way out, and then the tiles.
-inline constexpr int barrier_bytes = 1024, outgoing_bytes = 16 * slab_row_bytes;
+// Shared memory: the barriers, each warp's 16 rows of a slab on their way out if there is room for OUTGOING,
+// and then the tiles.
+inline constexpr int barrier_bytes = 1024, outgoing_bytes = OUTGOING * 16 * slab_row_bytes;
 inline constexpr int first_tile_offset = barrier_bytes + own_warps * outgoing_bytes;
 
 template <int Rows, int Width>
@@ -45,7 +47,7 @@ struct SharedTile {
       }
     }
     hopper::publish_to_copies();
-    hopper::sync_named(3 + threadIdx.x / 128, 128);
+    hopper::sync_named(1 + WARPGROUPS + threadIdx.x / 128, 128);
   }
 };
 
@@ -67,18 +69,18 @@ struct Queue : hopper::BasicRing<hopper::CountingPosition<Stages>> {
   }
 };
 
-// With TURNS the warpgroups issue their products alternately, so that one has the tensor cores while the
-// other has the exponentials.
+// With TURNS the warpgroups issue their products in turn, so that one has the tensor cores while
+// another has the exponentials.
 class Turns {
  public:
   TB_DEVICE explicit Turns(int warpgroup) : warpgroup_(warpgroup) {
-    if (warpgroup == 1) pass();
+    if (warpgroup == WARPGROUPS - 1) pass();
   }
   TB_DEVICE void take() const {
     if constexpr (TURNS) hopper::sync_named(1 + warpgroup_, 256);
   }
   TB_DEVICE void pass() const {
-    if constexpr (TURNS) hopper::arrive_named(2 - warpgroup_, 256);
+    if constexpr (TURNS) hopper::arrive_named(warpgroup_ == WARPGROUPS - 1 ? 1 : 2 + warpgroup_, 256);
   }
   TB_DEVICE void finish() const {
     if (warpgroup_ == 0) take();
@@ -168,13 +170,24 @@ TB_DEVICE void mask(float (&scores)[Count], const Span& span, int warp_row, int 
   }
 }
 
-// A warp's 16 rows pass through shared memory a slab at a time, and leave as whole lines. The last
-// `Padding` columns stay behind.
+// A warp's 16 rows pass through shared memory a slab at a time, and leave as whole lines, or else go in
+// pairs. The last `Padding` columns stay behind.
 template <int Padding = 0, int Count>
 TB_DEVICE void store_rows(const Heads& to, const Span& span, int warp_row, int head,
                           const float (&sums)[Count], const float (&factors)[2]) {
   constexpr int width = 2 * Count - Padding;
   const int lane = hopper::lane_index();
+  if constexpr (!OUTGOING) {
+    TB_UNROLL for (int half = 0; half < 2; ++half) {
+      if (warp_row + lane_row(half) >= span.own.count) continue;
+      Element* const row = span.own_row(to, warp_row + lane_row(half), head) + lane_column(0);
+      TB_UNROLL for (int e = 2 * half; e < width / 2; e += 4) {
+        *reinterpret_cast<u32*>(row + e / 4 * 8) =
+            pack_pair<Element>(sums[e] * factors[half], sums[e + 1] * factors[half]);
+      }
+    }
+    return;
+  }
   const SharedAddress buffer = hopper::dynamic_shared() + barrier_bytes + threadIdx.x / 32 * outgoing_bytes;
   Element* const first = span.own_row(to, warp_row + lane / 8, head) + lane % 8 * 8;
   TB_UNROLL for (int slab = 0; slab < ceil_div(Count, 32); ++slab) {

@@ -1,6 +1,7 @@
-// Attention on Hopper; see hopper.h. A block owns 128 queries and meets STEP keys at a time. The softmax of
-// one step runs while the tensor cores weigh the values of the step before.
+// Attention on Hopper; see hopper.h. A block owns 128 or 192 queries and meets STEP keys at a time. The
+// softmax of one step runs while the tensor cores weigh the values of the step before.
 #include "hopper.h"
+#include "primitives/overlap.h"
 
 using namespace tb;
 using namespace tb::attention;
@@ -28,6 +29,41 @@ struct Maps {
   const TensorMap &q, &k, &v;
 };
 
+// How the blocks share the tiles; see schedule.h.
+class Dealing {
+ public:
+  TB_DEVICE Dealing(bool paired, bool sorted) : paired_(paired), sorted_(sorted) {}
+
+  // The whole block calls this, and then synchronizes. The order and each slot's steps lie behind the stages.
+  TB_DEVICE void sort(const Problem& p) const {
+    if (!sorted_) return;
+    const int slots = p.slots(Own::queries, tile_rows / p.stack);
+    u16* const steps = order() + slots;
+    for (int slot = threadIdx.x; slot < slots; slot += block_threads) {
+      const Span span = p.span(Own::queries, tile_rows / p.stack, slot, p.stack);
+      steps[slot] = span.first < span.own.count ? smaller(1 + span.steps(tile_rows, STEP), 0xffff) : 0;
+    }
+    __syncthreads();
+    for (int slot = threadIdx.x; slot < slots; slot += block_threads) {
+      int place = 0;
+      for (int other = 0; other < slots; ++other) place += steps[other] + (other < slot) > steps[slot];
+      order()[place] = slot;
+    }
+  }
+
+  TB_DEVICE void for_my_tiles(const Problem& p, auto visit) const {
+    for_my_queries(p, tile_rows, paired_, visit, sorted_ ? order() : nullptr);
+  }
+
+ private:
+  static TB_DEVICE u16* order() {
+    return &hopper::shared_at<u16>(hopper::dynamic_shared() + first_tile_offset + Queries::bytes +
+                                   STAGES * (Keys::bytes + Values::bytes));
+  }
+
+  bool paired_, sorted_;
+};
+
 #if PAGED
 // A whole warp copies one step, in boxes of `box_keys` keys that cross no page. Each lane looks one box up.
 // Those past the sequence's end repeat its last one.
@@ -52,10 +88,11 @@ TB_DEVICE void load_pages(Queue<STAGES>& queue, Shared to, const TensorMap& map,
 }
 
 // Small boxes take long to issue, so one warp has the queries and the keys, and another the values.
-TB_DEVICE void load_tiles(const Problem& p, Buffers& buffers, const Maps& maps, bool paired, int warp) {
+TB_DEVICE void load_tiles(const Problem& p, Buffers& buffers, const Maps& maps, const Dealing& dealing,
+                          int warp) {
   if (warp > own_warps + 1) return;
   const int box_keys = smaller(p.page_run, STEP & -STEP);
-  for_my_queries(p, tile_rows, paired, [&](const Tile& tile) {
+  dealing.for_my_tiles(p, [&](const Tile& tile) {
     const Span& span = tile.span;
     const int begin = span.first_step(), end = begin + span.steps(tile_rows, STEP) * STEP;
     if (warp > own_warps) {
@@ -84,9 +121,10 @@ TB_DEVICE void load(Queue<Stages>& queue, Shared tile, const TensorMap& map, int
   queue.advance();
 }
 
-TB_DEVICE void load_tiles(const Problem& p, Buffers& buffers, const Maps& maps, bool paired, int warp) {
+TB_DEVICE void load_tiles(const Problem& p, Buffers& buffers, const Maps& maps, const Dealing& dealing,
+                          int warp) {
   if (warp != own_warps || !hopper::elect_one()) return;
-  for_my_queries(p, tile_rows, paired, [&](const Tile& tile) {
+  dealing.for_my_tiles(p, [&](const Tile& tile) {
     const Span& span = tile.span;
     const int steps = span.steps(tile_rows, STEP), first_key = span.other.start + span.first_step();
     if (steps == 0) return;
@@ -101,19 +139,29 @@ TB_DEVICE void load_tiles(const Problem& p, Buffers& buffers, const Maps& maps, 
 }
 #endif
 
-// Turns scores into weights, and gives the factors by which the sums so far shrink.
-TB_DEVICE void weigh(float (&scores)[STEP / 2], Softmax (&rows)[2], float (&factors)[2], Scoring scoring) {
+// The sums shrink right after a step's weights, or with LATE_SHRINK a step later, or only when they must.
+enum class Shrinking { early, late, seldom };
+constexpr auto shrinking = static_cast<Shrinking>(LATE_SHRINK);
+
+// Turns scores into weights, and sets the factors by which the sums so far shrink. Gives false if they need
+// not: a peak may lag behind by 8.
+TB_DEVICE bool weigh(float (&scores)[STEP / 2], Softmax (&rows)[2], float (&factors)[2], Scoring scoring) {
   float peaks[4] = {scores[0], scores[1], scores[2], scores[3]};
   TB_UNROLL for (int e = 4; e < STEP / 2; ++e)
     peaks[e % 4] = greater(peaks[e % 4], scores[e]);
-  TB_UNROLL for (int half = 0; half < 2; ++half) {
-    float peak = greater(peaks[2 * half], peaks[2 * half + 1]);
-    peak = greater(peak, __shfl_xor_sync(~0U, peak, 1));
-    peak = greater(peak, __shfl_xor_sync(~0U, peak, 2));
-    factors[half] = rows[half].raise(scoring(peak));
+  const float own[2] = {greater(peaks[0], peaks[1]), greater(peaks[2], peaks[3])};
+  const bool rises =
+      shrinking != Shrinking::seldom ||
+      __any_sync(~0U, scoring(own[0]) > rows[0].peak + 8 || scoring(own[1]) > rows[1].peak + 8);
+  if (rises) {
+    TB_UNROLL for (int half = 0; half < 2; ++half) {
+      const float peak = greater(own[half], __shfl_xor_sync(~0U, own[half], 1));
+      factors[half] = rows[half].raise(scoring(greater(peak, __shfl_xor_sync(~0U, peak, 2))));
+    }
   }
   TB_UNROLL for (int e = 0; e < STEP / 2; ++e)
     scores[e] = rows[half_of(e)].add(scoring(scores[e]));
+  return rises;
 }
 
 TB_DEVICE void attend(const Problem& p, const Tile& tile, Buffers& buffers, const Turns& turns, int warp) {
@@ -121,6 +169,10 @@ TB_DEVICE void attend(const Problem& p, const Tile& tile, Buffers& buffers, cons
   const int steps = span.steps(tile_rows, STEP), warp_row = span.first + 16 * warp;
   const Scoring scoring = p.scoring();
   float output[value_columns / 2] = {}, factors[2];
+  const auto shrink = [&] {
+    TB_UNROLL for (int e = 0; e < value_columns / 2; ++e)
+      output[e] *= factors[half_of(e)];
+  };
   Softmax rows[2];
   TB_UNROLL for (int half = 0; half < 2; ++half)
     rows[half] =
@@ -143,10 +195,7 @@ TB_DEVICE void attend(const Problem& p, const Tile& tile, Buffers& buffers, cons
       buffers.k.wait_until_full();
       turns.take();
       start_scores(scores, buffers.queries(), warp / 4, buffers.keys());
-      if constexpr (LATE_SHRINK) {
-        TB_UNROLL for (int e = 0; e < value_columns / 2; ++e)
-          output[e] *= factors[half_of(e)];
-      }
+      if constexpr (shrinking == Shrinking::late) shrink();
       buffers.v.wait_until_full();
       start_weighted_sum(output, weights, buffers.values());
       turns.pass();
@@ -154,21 +203,15 @@ TB_DEVICE void attend(const Problem& p, const Tile& tile, Buffers& buffers, cons
       buffers.k.release();
       if (left == 1) buffers.q.release();
       mask(scores, span, warp_row, key);
-      weigh(scores, rows, factors, scoring);
+      const bool rises = weigh(scores, rows, factors, scoring);
       pin(scores);
       buffers.v.end_straight_code();
       wait_for<0>(output);
       buffers.v.release();
       round_weights(weights, scores);
-      if constexpr (!LATE_SHRINK) {
-        TB_UNROLL for (int e = 0; e < value_columns / 2; ++e)
-          output[e] *= factors[half_of(e)];
-      }
+      if (shrinking != Shrinking::late && rises) shrink();
     }
-    if constexpr (LATE_SHRINK) {
-      TB_UNROLL for (int e = 0; e < value_columns / 2; ++e)
-        output[e] *= factors[half_of(e)];
-    }
+    if constexpr (shrinking == Shrinking::late) shrink();
     buffers.v.wait_until_full();
     if (key + STEP > span.other.count) buffers.values().clear_from(span.other.count - key);
     start_weighted_sum(output, weights, buffers.values());
@@ -193,16 +236,24 @@ TB_DEVICE void attend(const Problem& p, const Tile& tile, Buffers& buffers, cons
 extern "C" __global__ void __launch_bounds__(block_threads, 1)
     attention_hopper(TB_PARAMETERS(attention_hopper)) {
   const Problem p{TB_ARGUMENTS};
+  const Dealing dealing(paired, sorted);
   Buffers buffers;
+  if (threadIdx.x == 32 * own_warps) {
+    hopper::prefetch_map(k_map);
+    hopper::prefetch_map(q_map);
+    hopper::prefetch_map(v_map);
+  }
+  await_predecessor();
+  dealing.sort(p);
   __syncthreads();
   const int warp = hopper::warp_index();
   if (warp >= own_warps) {
-    hopper::shrink_registers<40>();
-    load_tiles(p, buffers, {q_map, k_map, v_map}, paired, warp);
+    hopper::shrink_registers<WARPGROUPS == 2 ? 40 : 32>();
+    load_tiles(p, buffers, {q_map, k_map, v_map}, dealing, warp);
   } else {
-    hopper::grow_registers<232>();
+    hopper::grow_registers<WARPGROUPS == 2 ? 232 : 160>();
     const Turns turns(warp / 4);
-    for_my_queries(p, tile_rows, paired, [&](const Tile& tile) { attend(p, tile, buffers, turns, warp); });
+    dealing.for_my_tiles(p, [&](const Tile& tile) { attend(p, tile, buffers, turns, warp); });
     turns.finish();
   }
 }

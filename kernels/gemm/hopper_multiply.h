@@ -1,7 +1,7 @@
 // A warpgroup's main loop: takes stages from the ring, multiplies them, and hands them back.
 #pragma once
 
-#include "hopper_tile.h"
+#include "hopper_scales.h"
 #include "hopper_unpack.h"
 
 namespace tb::gemm {
@@ -20,11 +20,13 @@ class Multiplier {
   TB_DEVICE void run(Sums& sums, Ring& ring, int first_step, int end_step, Issued issued) const {
     if constexpr (is_fp8<A>) {
       clear(sums);
+      ScaleReader reader(p_, tile_, warp_row(0), first_step * SLABS);
       if constexpr (PARTIALS == 2) {
-        pipelined_steps(sums[0], ring, first_step, end_step);
+        pipelined_steps(sums[0], ring, reader, first_step, end_step);
       } else {
 #pragma unroll 1
-        for (int step = first_step; step < end_step; ++step, ring.advance()) promoted_step(sums, ring, step);
+        for (int step = first_step; step < end_step; ++step, ring.advance())
+          promoted_step(sums, ring, reader);
       }
       issued();
     } else {
@@ -127,12 +129,13 @@ class Multiplier {
 
   // The tensor cores keep about 14 bits of an fp8 sum. So they sum only one slab, 128 of k, and ordinary
   // arithmetic adds that up, which is also where block scales apply.
-  TB_DEVICE void promoted_step(Sums& sums, const Ring& ring, int step) const {
+  TB_DEVICE void promoted_step(Sums& sums, const Ring& ring, ScaleReader& reader) const {
     const int stage = ring.wait_until_full();
     TB_UNROLL for (int i = 0; i < SLABS * row_blocks; ++i) {
       BlockSums partial;
       start_partial(partial, stage, i / row_blocks, i % row_blocks);
-      const BlockScales scales = block_scales(i % row_blocks, step * SLABS + i / row_blocks);
+      if (i % row_blocks == 0) reader.advance();
+      const BlockScales scales = reader.of_block(i % row_blocks);
       wgmma_wait<0>();
       if (i == SLABS * row_blocks - 1) ring.release(stage);
       add_partial(sums[i % row_blocks], partial, scales);
@@ -140,14 +143,17 @@ class Multiplier {
   }
 
   // The same for one slab and one block a step, adding each partial sum while the next is multiplied.
-  TB_DEVICE void pipelined_steps(BlockSums& sums, Ring& ring, int step, int end_step) const {
+  TB_DEVICE void pipelined_steps(BlockSums& sums, Ring& ring, ScaleReader& reader, int step,
+                                 int end_step) const {
     static_assert(PARTIALS == 1 || SLABS * row_blocks == 1);
     BlockSums even, odd;
     const auto finish = [&](BlockSums& partial, BlockSums* next) {
       const int stage = ring.stage();
       ring.advance();
       if (next != nullptr) start_partial(*next, ring.wait_until_full(), 0, 0);
-      const BlockScales scales = block_scales(0, step++);
+      ++step;
+      reader.advance();
+      const BlockScales scales = reader.of_block(0);
       next != nullptr ? wgmma_wait<1>() : wgmma_wait<0>();
       ring.release(stage);
       add_partial(sums, partial, scales);
@@ -180,36 +186,6 @@ class Multiplier {
     TB_UNROLL for (int j = 0; j < wgmma_columns / 2; ++j)
       sums[j] += partial[j] * scales.of_sum(j);
     pin(sums);
-  }
-
-  // Without SWAP, each part of the tile lies within one block of B.
-  struct BlockScales {
-    static constexpr int columns = SWAP ? wgmma_columns / 4 : parts;
-    float row[2], column[columns];
-
-    TB_DEVICE float of_sum(int j) const {
-      if constexpr (scale != Scale::block) return 1.0F;
-      return row[j / 2 % 2] * column[SWAP ? j / 4 * 2 + j % 2 : j / (part_n / 2)];
-    }
-  };
-
-  TB_DEVICE BlockScales block_scales(int block, int k_block) const {
-    BlockScales scales;
-    if constexpr (scale == Scale::block) {
-      k_block = min(k_block, static_cast<int>(ceil_div(p_.k, scale_block)) - 1);
-      const auto of_a = [&](int index) {
-        return p_.a_block_scale(min(tile_.m + index, static_cast<int>(p_.m) - 1), k_block);
-      };
-      const auto of_b = [&](int index) { return p_.b_block_scale(u32(b_row(p_, tile_, index)), k_block); };
-      TB_UNROLL for (int half = 0; half < 2; ++half) {
-        const int row = warp_row(block) + 8 * half + lane_index() / 4;
-        scales.row[half] = SWAP ? of_b(row) : of_a(row);
-      }
-      TB_UNROLL for (int j = 0; j < BlockScales::columns; ++j) {
-        scales.column[j] = SWAP ? of_a(j / 2 * 8 + lane_index() % 4 * 2 + j % 2) : of_b(j * part_n);
-      }
-    }
-    return scales;
   }
 
   const Problem& p_;

@@ -3,10 +3,11 @@
 // others multiply: together, each taking TILE_M / WARPGROUPS rows; or, with PING_PONG, each taking whole
 // tiles in turn, so that one stores its tile while the other has the tensor cores.
 //
-// Each warp stores its own 16 rows, STORE_BYTES of each at a time, through STORE_BUFFERS small buffers.
-#include "epilogue.h"
+// Each warp stores its own 16 rows, STORE_BYTES of each at a time, through STORE_BUFFERS small buffers. With
+// STREAM_K, the blocks share the last wave's tiles; see hopper_stream.h.
 #include "hopper_load.h"
 #include "hopper_multiply.h"
+#include "hopper_stream.h"
 
 using namespace tb;
 using namespace tb::gemm;
@@ -79,20 +80,35 @@ class WarpStore {
   u32 next_ = 0;
 };
 
-// The tiles of this block's cluster are first, first + stride, and so on.
+// The whole tiles of this block's cluster are first, first + stride, and so on.
 struct Work {
   u32 first, stride, end;
   int steps;
+  LastWave last_wave;
+  Sum* part_sums;
+
+  // With STREAM_K, two segments of the last wave follow the whole tiles, which are whole waves.
+  TB_DEVICE u32 end_of_segments() const { return STREAM_K ? end + 2 * stride : end; }
+  TB_DEVICE bool is_part(u32 index) const { return STREAM_K && index >= end; }
+  TB_DEVICE bool is_second(u32 index) const { return index >= end + stride; }
+  TB_DEVICE Segment segment(u32 index) const {
+    return is_part(index) ? last_wave.segment(first, is_second(index)) : Segment{index, 0, steps};
+  }
 };
 
 TB_DEVICE void load_tiles(const Loader& loader, Ring ring, const Work& work, const Schedule& schedule,
                           const Place& place) {
-  Tile tile = tile_at(work.first, schedule, place);
-  int first_step = loader.begin(ring, tile, 0, work.steps);
-  for (u32 next = work.first + work.stride;; next += work.stride, first_step = 0) {
-    loader.load(ring, tile, first_step, work.steps);
-    if (next >= work.end) break;
-    tile = tile_at(next, schedule, place);
+  u32 index = work.first;
+  Segment segment = work.segment(index);
+  if (STREAM_K && segment.first_step >= segment.end_step) return Loader::finish(ring);
+  Tile tile = tile_at(segment.tile, schedule, place);
+  segment.first_step = loader.begin(ring, tile, segment.first_step, segment.end_step);
+  while (true) {
+    loader.load(ring, tile, segment.first_step, segment.end_step);
+    if ((index += work.stride) >= work.end_of_segments()) break;
+    segment = work.segment(index);
+    if (STREAM_K && segment.first_step >= segment.end_step) break;
+    tile = tile_at(segment.tile, schedule, place);
   }
   Loader::finish(ring);
 }
@@ -104,8 +120,11 @@ TB_DEVICE void multiply_tiles(const Problem& problem, const TensorMap& c_map, Ri
   const int team = PING_PONG ? warp / 4 : 0;
   WarpStore output(c_map, schedule, warp);
   if (team == 1) ring.skip(work.steps);
-  for (u32 index = work.first + team * work.stride; index < work.end; index += teams * work.stride) {
-    const Tile tile = tile_at(index, schedule, place);
+  for (u32 index = work.first + team * work.stride; index < work.end_of_segments();
+       index += teams * work.stride) {
+    const Segment segment = work.segment(index);
+    if (STREAM_K && segment.first_step >= segment.end_step) break;
+    const Tile tile = tile_at(segment.tile, schedule, place);
     const Problem p = problem.batch_entry(tile.batch);
     const Multiplier multiplier(p, tile, warp % (4 * team_size));
     prefetch_epilogue(p, tile);
@@ -114,11 +133,15 @@ TB_DEVICE void multiply_tiles(const Problem& problem, const TensorMap& c_map, Ri
       if (PING_PONG && index + work.stride < work.end) arrive_named(2 - team, both_teams);
     };
     if (tile.m >= p.m || tile.n >= p.out_n()) {  // it only fills its cluster
-      ring.discard(work.steps);
+      ring.discard(segment.end_step - segment.first_step);
       hand_over();
     } else {
       Sums sums;
-      multiplier.run(sums, ring, 0, work.steps, hand_over);
+      multiplier.run(sums, ring, segment.first_step, segment.end_step, hand_over);
+      if (work.is_part(index)) {
+        store_part(parts_of(work.part_sums, schedule, place, work.first, work.is_second(index)), sums);
+        continue;
+      }
       TB_UNROLL for (int block = 0; block < row_blocks; ++block)
         output.store(p, tile, multiplier.warp_row(block), sums[block]);
     }
@@ -134,9 +157,17 @@ extern "C" __global__ void __launch_bounds__((WARPGROUPS + 1) * warpgroup_thread
   const Problem problem{TB_ARGUMENTS};
   const Schedule schedule{TB_ARGUMENTS};
   const Place place(schedule);
-  const Work work{static_cast<u32>(place.cluster), gridDim.x >> (__ffs(cluster_m) - 1),
-                  static_cast<u32>(along_m * along_n * batch),
-                  static_cast<int>(ceil_div(static_cast<u32>(k), step_k))};
+#if !STREAM_K
+  constexpr int last_tiles = 0, range = 0;
+  Sum* const part_sums = nullptr;
+#endif
+  const LastWave last_wave(schedule, last_tiles, range);
+  const Work work{static_cast<u32>(place.cluster),
+                  gridDim.x >> (__ffs(cluster_m) - 1),
+                  last_wave.first_tile,
+                  static_cast<int>(last_wave.steps),
+                  last_wave,
+                  part_sums};
   const InputMaps maps{a_map, a_edge_map, b_map, b_edge_map, b_map, b_map};
   const Ring ring(schedule, place);
   const int warp = warp_index();
@@ -144,7 +175,7 @@ extern "C" __global__ void __launch_bounds__((WARPGROUPS + 1) * warpgroup_thread
     maps.prefetch();
     prefetch_map(c_map);
   }
-  ring.init();
+  ring.init(warp == 4 * WARPGROUPS);
   if (warp >= 4 * WARPGROUPS) {
     if constexpr (WARPGROUPS > 1) shrink_registers<WARPGROUPS == 2 ? 40 : 56>();
     if (warp == 4 * WARPGROUPS && elect_one()) {
@@ -155,3 +186,11 @@ extern "C" __global__ void __launch_bounds__((WARPGROUPS + 1) * warpgroup_thread
     multiply_tiles(once_inputs_are_ready(problem), c_map, ring, work, schedule, place, warp);
   }
 }
+
+#if STREAM_K
+extern "C" __global__ void __launch_bounds__(team_threads) gemm_hopper_join(TB_PARAMETERS(gemm_hopper_join)) {
+  const Schedule schedule{TB_ARGUMENTS};
+  let_successor_start();
+  join_parts({TB_ARGUMENTS}, schedule, {schedule, last_tiles, range}, part_sums);
+}
+#endif

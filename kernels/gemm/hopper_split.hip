@@ -108,7 +108,7 @@ extern "C" __global__ void __launch_bounds__(team_threads + 32, RESIDENT_BLOCKS)
   const int end_step = steps * (place.split + 1) / splits;
   const int warp = warp_index();
   Ring ring(schedule, place);
-  ring.init();
+  ring.init(warp == 4 * WARPGROUPS);
   // The cluster meets twice: when every ring is free to receive sums, and when all copies have arrived.
   if (warp == 4 * WARPGROUPS) {
     if (elect_one()) {

@@ -109,11 +109,17 @@ class Ring : public BarrierRing {
         peers_(schedule.peers()),
         peer_empty_(in_block(empty(0).address, place.first_peer + (lane_index() & (peers_ - 1)))) {}
 
-  // The whole block calls this once.
-  TB_DEVICE void init() const {
-    if (threadIdx.x == 0) spare().init(1);
-    BarrierRing::init(1, 4 * team_size * peers_);
-    __syncthreads();
+  // The whole block calls this once. The loader's warp makes the barriers itself, and so need not wait for
+  // the other warps before its first copy.
+  TB_DEVICE void init(bool is_loader) const {
+    if (is_loader) {
+      if (lane_index() == 0) spare().init(1);
+      BarrierRing::init(1, 4 * team_size * peers_, lane_index());
+      __syncwarp();
+      arrive_named(15, blockDim.x);
+    } else {
+      sync_named(15, blockDim.x);
+    }
     if (peers_ > 1) meet_cluster();
   }
 

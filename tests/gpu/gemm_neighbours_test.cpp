@@ -77,9 +77,10 @@ class HopperAmongOthers : public GemmOnHopper, public ::testing::WithParamInterf
 
     const Plan writer =
         cuda_kernel(device, neighbours, "copy_late", {.grid = {8, 1, 1}, .block = {256, 1, 1}}, 2);
+    const Buffer workspace{device, plan.workspace_bytes()};
     writer.launch(std::array{CallArgument{list.data()}, CallArgument{.bits = copies.size()}}, nullptr,
                   stream());
-    plan.launch(arguments, nullptr, stream());
+    plan.launch(arguments, workspace.data(), stream());
     return wrong_elements(problem, arguments[c_index].address, expected);
   }
 };
@@ -110,7 +111,7 @@ TEST_P(HopperAmongOthers, FinishesWhileAnotherKernelHoldsHalfOfTheGpu) {
   const Step whole_multiprocessors{.grid = {blocks, 1, 1},
                                    .shared_bytes = static_cast<std::uint32_t>(device.info().shared_memory)};
   const Plan occupant = cuda_kernel(device, neighbours, "occupy", whole_multiprocessors, 1);
-  const Buffer flags{device, sizeof(Flags)};
+  const Buffer flags{device, sizeof(Flags)}, workspace{device, plan.workspace_bytes()};
   const auto read_flags = [&] {
     Flags now{};
     device.copy(&now, flags.data(), sizeof now, Device::Direction::to_host, stream());
@@ -125,7 +126,7 @@ TEST_P(HopperAmongOthers, FinishesWhileAnotherKernelHoldsHalfOfTheGpu) {
   occupant.launch(std::array{CallArgument{flags.data()}}, nullptr, other);
   while (read_flags().arrived < blocks) {
   }
-  plan.launch(bench.arguments(), nullptr, stream());
+  plan.launch(bench.arguments(), workspace.data(), stream());
   device.fill(flags.data() + offsetof(Flags, dismissed), 1, sizeof(std::uint32_t), stream());
   device.synchronize(other);
   EXPECT_EQ(read_flags().gave_up, 0);

@@ -52,6 +52,8 @@ const Candidate* replace_winner(BatchRun& run, const TrialRow& trial);
 // Times the winner and its rivals beside a foreign kernel, unless that has been done. On the CPU nothing
 // overlaps, so it does nothing there.
 void time_lone_calls(BatchRun& run);
+// What decides how a kernel starts and ends, and whether it fits on the device together with its neighbours.
+std::string kind_of(const BatchRun& run, const TrialRow& trial);
 // The row that makes a candidate the winner, with the measurements of `figures`.
 WinnerRow winner_row(const BatchRun& run, const Candidate& candidate, WinnerRow figures);
 

@@ -27,27 +27,13 @@ void add_adjacent_configs(Context& context, Batch& batch) {
   }
 }
 
-// What decides whether a kernel and its neighbours fit on the device together.
-std::string footprint_of(const BatchRun& run, const TrialRow& trial) {
-  const Candidate& candidate = run.candidate_of(trial);
-  const DeviceInfo& device = run.task.model->info;
-  std::string kind = candidate.config_row.variant;
-  for (const Step& step : run.batch.problem.launch(candidate.config).steps) {
-    const std::int64_t blocks = std::int64_t{step.grid[0]} * step.grid[1] * step.grid[2];
-    kind += fmt::format(" {} {} {}", step.overlap,
-                        4 * step.shared_bytes / std::max<std::int64_t>(device.shared_memory, 1),
-                        std::min<std::int64_t>((blocks - 1) / device.compute_units, 2));
-  }
-  return kind;
-}
-
 // The first is what runs today, which may be a library's algorithm.
 TrialList finalists_of(BatchRun& run) {
   stage_shape(run);
   run_trials(run);
   TrialList round = checked(run, [&] {
     return chain_finalists(run.history.standings(),
-                           [&](const TrialRow& trial) { return footprint_of(run, trial); });
+                           [&](const TrialRow& trial) { return kind_of(run, trial); });
   });
   const Standings library = run.library_standings();
   if (library.pin() != nullptr) round.clear();

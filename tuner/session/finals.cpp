@@ -1,6 +1,7 @@
 // The final round, in which the finalists are timed in turns with each other and the vendor's library.
 // It runs back to back, and when the search ends, once more with a foreign kernel between the launches.
 #include <algorithm>
+#include <bit>
 
 #include "db/contents.hpp"
 #include "db/schema.hpp"
@@ -100,15 +101,6 @@ void store_winners(const BatchRun& run) {
   });
 }
 
-// What decides how a kernel starts and ends, and so how much it gains from a neighbour of ours.
-std::string kind_of(const BatchRun& run, const TrialRow& trial) {
-  const Candidate& candidate = run.candidate_of(trial);
-  std::string kind = candidate.config_row.variant;
-  for (const Step& step : run.batch.problem.launch(candidate.config).steps)
-    kind += fmt::format(" {} {}", step.overlap, step.cluster != Step{}.cluster);
-  return kind;
-}
-
 // Whether the winners have their times beside a foreign kernel, and the lone one is of today's source.
 bool has_lone_times(const BatchRun& run) {
   const WinnerRow& winner = run.history.winner.value();
@@ -122,6 +114,20 @@ bool has_lone_times(const BatchRun& run) {
 }
 
 }  // namespace
+
+std::string kind_of(const BatchRun& run, const TrialRow& trial) {
+  const Candidate& candidate = run.candidate_of(trial);
+  const DeviceInfo& device = run.task.model->info;
+  std::string kind = candidate.config_row.variant;
+  for (const Step& step : run.batch.problem.launch(candidate.config).steps) {
+    const std::int64_t blocks = std::int64_t{step.grid[0]} * step.grid[1] * step.grid[2];
+    const std::int64_t half_waves = std::min<std::int64_t>(2 * (blocks - 1) / device.compute_units, 4);
+    const std::int64_t quarters_of_memory = 4 * std::int64_t{step.shared_bytes} / (device.shared_memory + 1);
+    kind += fmt::format(" {} {} {} {}", step.overlap, step.cluster != Step{}.cluster,
+                        std::bit_width(static_cast<std::uint64_t>(half_waves)), quarters_of_memory);
+  }
+  return kind;
+}
 
 WinnerRow winner_row(const BatchRun& run, const Candidate& candidate, WinnerRow figures) {
   figures.device = run.task.model->row.id;

@@ -58,12 +58,12 @@ class BasicRing : public Position {
   TB_DEVICE explicit BasicRing(SharedAddress barriers, Size... size)
       : Position(size...), barriers_(barriers) {}
 
-  // The whole block calls this once, and then synchronizes. The counts are the arrivals that fill a stage,
-  // and the warps that release it.
-  TB_DEVICE void init(int fillers, int readers) const {
-    if (threadIdx.x >= stages()) return;
-    full(threadIdx.x).init(fillers);
-    empty(threadIdx.x).init(readers);
+  // A thread for each stage calls this once, and the block then synchronizes. The counts are the arrivals
+  // that fill a stage, and the warps that release it.
+  TB_DEVICE void init(int fillers, int readers, u32 thread = threadIdx.x) const {
+    if (thread >= stages()) return;
+    full(thread).init(fillers);
+    empty(thread).init(readers);
     publish_barriers();
   }
 

@@ -108,6 +108,7 @@ std::vector<std::string> tuned_variants(const Case& each, const DeviceInfo& devi
 bool takes(const Case& each, std::string_view variant) {
   const auto has = [&](std::string_view setting) { return each.shape.find(setting) != std::string::npos; };
   if (variant == each.not_for) return false;
+  if (variant == "hopper_tall") return has("head_dim=64") || has("head_dim=72") || has("head_dim=80");
   if (each.op != "moe") return true;
   if (has("w_dtype=mxfp4") && has("a_dtype=fp8")) return variant != "hopper" && variant != "streaming";
   return variant != "scaled" && (variant != "streaming" || !has("w_dtype=") || has("a_dtype="));

@@ -86,7 +86,7 @@ TEST_F(Policy, OtherKindsOfKernelGoBeforeTheRunnersUpBesideAForeignKernel) {
        {std::pair{"a1", 100}, {"a2", 101}, {"a3", 102}, {"a4", 103}, {"b1", 120}, {"b2", 121}, {"c1", 140}})
     trial(config, us);
   set_winner("a1", 100);
-  EXPECT_THAT(lone_round(), ElementsAre("a1", "b1", "a2", "a3"));
+  EXPECT_THAT(lone_round(), ElementsAre("a1", "b1", "a2", "a3", "a4", "b2"));
   EXPECT_EQ(lone_winner_of_round(std::vector{120.0, 101.0, 100.0}), 2);
   EXPECT_EQ(lone_winner_of_round(std::vector{101.0, 100.0}), 0);
   standings_.pinned = "a1";
