@@ -64,6 +64,7 @@ class Loader {
         out_n_(p.out_n()),
         early_steps_(schedule.early_steps),
         prefetch_steps_(schedule.prefetch_steps),
+        step_clocks_(schedule.step_clocks),
         a_(place.n, schedule.cluster_n, place.first_peer + place.m, schedule.cluster_m),
         b_(place.m, schedule.cluster_m, place.first_peer + place.n * schedule.cluster_m, 1),
         a_policy_(cache_policy(false)),
@@ -71,15 +72,30 @@ class Loader {
 
   // Waits for the previous kernel, and keeps memory busy meanwhile: the first steps of a constant B go
   // straight into the ring, and those after them into L2. Gives the first step that is left to `load`.
+  //
+  // Early loads go at the memory's own pace, and stop once the inputs are ready. Asked for all at once, they
+  // would delay the small kernels before this one, and then A, which queues behind them.
   TB_DEVICE int begin(Ring& ring, const Tile& tile, int first_step, int end_step) const {
     if (a_map(tile) == &maps_.a_edge) prefetch_map(maps_.a_edge);
-    const int next_step = CONSTANT_B ? min(first_step + early_steps_, end_step) : first_step;
-    Ring ahead = ring;
+    u32 due = clock();
+    const auto is_still_early = [&] {
+      if constexpr (!CONSTANT_B) return true;
+      while (!Ring::inputs_ready().has_ended(0)) {
+        if (static_cast<int>(static_cast<u32>(clock()) - due) < 0) continue;
+        due += step_clocks_;
+        return true;
+      }
+      return false;
+    };
+    const int end_of_ring = CONSTANT_B ? min(first_step + early_steps_, end_step) : first_step;
+    int next_step = first_step;
 #pragma unroll 1
-    for (int step = first_step; step < next_step; ++step, ahead.advance()) load_b(ahead, tile, step);
+    for (Ring ahead = ring; next_step < end_of_ring && is_still_early(); ++next_step, ahead.advance())
+      load_b(ahead, tile, next_step);
     const auto prefetch = [&](int, const TensorMap& map, Corner at) { prefetch_box(map, at, b_policy_); };
 #pragma unroll 1
-    for (int step = next_step; step < min(next_step + prefetch_steps_, end_step); ++step) {
+    for (int step = next_step; step < min(next_step + prefetch_steps_, end_step) && is_still_early();
+         ++step) {
       for_b_boxes(tile, step, prefetch);
       for_group_boxes(tile, step, prefetch);
     }
@@ -162,7 +178,7 @@ class Loader {
   }
 
   InputMaps maps_;
-  int m_, out_n_, early_steps_, prefetch_steps_;
+  int m_, out_n_, early_steps_, prefetch_steps_, step_clocks_;
   Share<TILE_M, trans_a> a_;
   Share<part_n, trans_b> b_;
   CachePolicy a_policy_, b_policy_;

@@ -118,6 +118,7 @@ TB_DEVICE void multiply_tiles(const Problem& problem, const TensorMap& c_map, Ri
   constexpr int teams = WARPGROUPS / team_size;
   constexpr int both_teams = 2 * warpgroup_threads;
   const int team = PING_PONG ? warp / 4 : 0;
+  Ring::tell_inputs_are_ready();
   WarpStore output(c_map, schedule, warp);
   if (team == 1) ring.skip(work.steps);
   for (u32 index = work.first + team * work.stride; index < work.end_of_segments();

@@ -125,6 +125,7 @@ extern "C" __global__ void __launch_bounds__(team_threads + 32, RESIDENT_BLOCKS)
     const int tokens = min(TILE_M, static_cast<int>(m) - tile.m);
     const Owners owners{tokens, ceil_div(tokens, splits)};
     const Problem p = once_inputs_are_ready(problem).batch_entry(tile.batch);
+    Ring::tell_inputs_are_ready();
     const Multiplier multiplier(p, tile, warp);
     prefetch_epilogue(p, tile);
     Sums sums;

@@ -99,7 +99,7 @@ TB_DEVICE int b_row(const Problem& p, const Tile& tile, int index) {
 }
 
 // The ring of stages, which a cluster's copies fill together: a stage is empty only when every block that
-// they write to has released it. Shared memory starts with the ring's barriers, and a spare.
+// they write to has released it. Shared memory starts with the ring's barriers, and two more.
 class Ring : public BarrierRing {
  public:
   static constexpr int barrier_bytes = 1024;
@@ -113,7 +113,10 @@ class Ring : public BarrierRing {
   // the other warps before its first copy.
   TB_DEVICE void init(bool is_loader) const {
     if (is_loader) {
-      if (lane_index() == 0) spare().init(1);
+      if (lane_index() == 0) {
+        spare().init(1);
+        if constexpr (CONSTANT_B) inputs_ready().init(1);
+      }
       BarrierRing::init(1, 4 * team_size * peers_, lane_index());
       __syncwarp();
       arrive_named(15, blockDim.x);
@@ -127,6 +130,11 @@ class Ring : public BarrierRing {
     return dynamic_shared() + barrier_bytes + stage * STAGE_BYTES;
   }
   static TB_DEVICE Barrier spare() { return {dynamic_shared() + barrier_bytes - 8}; }
+  // Tells the loader, which cannot ask without waiting, that the previous kernel has ended.
+  static TB_DEVICE Barrier inputs_ready() { return {spare().address - 8}; }
+  static TB_DEVICE void tell_inputs_are_ready() {
+    if (CONSTANT_B && threadIdx.x == 0) inputs_ready().arrive_expecting(0);
+  }
 
   // For the loader, after its last step. A block must outlive the releases that other blocks send it, and a
   // cluster barrier can overtake those.

@@ -49,6 +49,8 @@ struct Step {
   std::vector<KernelArgument> args;
   // If not empty, where each argument lies among the bytes of the kernel's parameters. The rest are zeros.
   std::vector<std::uint32_t> offsets;
+
+  [[nodiscard]] std::int64_t blocks() const { return std::int64_t{grid[0]} * grid[1] * grid[2]; }
 };
 
 struct ByteRange {

@@ -18,7 +18,7 @@ import torch
 
 import tunebook
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).resolve().parents[2]
 EXAMPLES = ROOT / "runtime" / "examples"
 SEARCH = {"device": "cuda:0", "strategy": "exhaustive", "no_library": True, "quiet": True}
 
@@ -31,7 +31,13 @@ def triton_matmul(database):
             {"a": torch.randn(m, k).half(), "b": torch.randn(k, n).half(), "c": torch.empty(m, n).half()}
             for m, n, k in ((2048, 2048, 2048), (64, 4096, 4096))
         ],
-        {"TILE_M": tiles, "TILE_N": tiles, "TILE_K": tiles[1:], "num_warps": [2, 4, 8], "num_stages": [2, 3, 4, 6]},
+        {
+            "TILE_M": tiles,
+            "TILE_N": tiles,
+            "TILE_K": tiles[1:],
+            "num_warps": [2, 4, 8],
+            "num_stages": [2, 3, 4, 6],
+        },
         shapes={"a": "M, K", "b": "K, N", "c": "M, N"},
         grid="ceil_div(M, TILE_M) * ceil_div(N, TILE_N)",
         require=[
@@ -50,7 +56,12 @@ def convolution(database):
     tunebook.tune_kernel(
         EXAMPLES / "convolution.cu",
         {"output": torch.empty(2048, 2048), "image": torch.randn(2064, 2064), "height": 2048, "width": 2048},
-        {"BLOCK_X": range(16, 257, 16), "BLOCK_Y": [1, 2, 4, 8, 16], "TILE_X": [1, 2, 3, 4], "TILE_Y": [1, 2, 3, 4]},
+        {
+            "BLOCK_X": range(16, 257, 16),
+            "BLOCK_Y": [1, 2, 4, 8, 16],
+            "TILE_X": [1, 2, 3, 4],
+            "TILE_Y": [1, 2, 3, 4],
+        },
         constants={"weights": torch.randn(17, 17)},
         grid="ceil_div(2048, BLOCK_X * TILE_X), ceil_div(2048, BLOCK_Y * TILE_Y)",
         block="BLOCK_X, BLOCK_Y",

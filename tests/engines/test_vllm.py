@@ -98,7 +98,10 @@ def test_every_layer_is_taken_and_computes_the_model(every_format, family, stora
     model = every_format.folder / f"{family}-{storage}"
     (summary,) = every_format.summaries(model)
     assert summary.endswith("left nothing")
-    assert all(f"{kind} x " in summary for kind in ("linear", "head", "norm", "rope", "decode attention"))
+    assert all(
+        f"{kind} x " in summary
+        for kind in ("linear", "head", "norm", "rope", "decode attention", "prefill attention")
+    )
     assert ("experts x " in summary) == (family in ("qwen3_moe", "gpt_oss"))
     # The logits spread by 1, and fp8 rounds the activations too.
     assert every_format.error(model) < (0.15 if storage == "fp8" else 0.03)
@@ -107,12 +110,20 @@ def test_every_layer_is_taken_and_computes_the_model(every_format, family, stora
 
 def test_our_kernels_ran_and_no_call_was_untuned(every_format):
     calls = every_format.calls()
-    assert {call["op"] for call in calls} == {"gemm", "quantize", "rmsnorm", "rope", "paged_attention", "moe"}
+    assert {call["op"] for call in calls} == {
+        "gemm",
+        "quantize",
+        "rmsnorm",
+        "rope",
+        "paged_attention",
+        "paged_prefill",
+        "moe",
+    }
     assert [call for call in calls if call.get("declined")] == []
 
-    # Between 1 and 32 tokens a fallback may promise less time than either winner, so the count is left out.
+    # Between 1 and 32 tokens a fallback may promise less time than either winner, so counts are left out.
     def layer(call):
-        return str([item for item in call.items() if item[0] not in ("calls", "match")][2:]), call["op"]
+        return str([item for item in call.items() if item[0] not in ("calls", "match", "m", "tokens", "batch")])
 
     tuned = {layer(call) for call in calls if call["match"] in ("exact", "between")}
     assert [call for call in calls if layer(call) not in tuned] == []
@@ -133,7 +144,14 @@ def test_a_compiled_graph_is_not_reused_with_another_database(tmp_path):
     (model,), compiled = server.models, ALONE | {"enforce_eager": False}
     assert server.run(compiled).summaries(model)[0].endswith("left nothing")
     assert server.error(model) < 0.03
-    assert {call["op"] for call in server.calls()} == {"gemm", "rmsnorm", "rope", "paged_attention", "moe"}
+    assert {call["op"] for call in server.calls()} == {
+        "gemm",
+        "rmsnorm",
+        "rope",
+        "paged_attention",
+        "paged_prefill",
+        "moe",
+    }
 
     tunebook.tune(
         "rmsnorm",

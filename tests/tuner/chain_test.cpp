@@ -8,8 +8,9 @@ namespace {
 
 using Chosen = std::vector<std::size_t>;
 
-ChainChoice choose(const Chosen& counts, const std::function<double(const Chosen&)>& us) {
-  return choose_in_chain(counts, [&](const std::vector<Chosen>& choices) {
+ChainChoice choose(const Chosen& counts, const std::function<double(const Chosen&)>& us, Chosen roomy = {}) {
+  roomy.resize(counts.size());
+  return choose_in_chain(counts, roomy, [&](const std::vector<Chosen>& choices) {
     std::vector<double> times(choices.size());
     std::ranges::transform(choices, times.begin(), us);
     return times;
@@ -27,6 +28,14 @@ TEST(Chain, ALinkChangesAgainOnceItsNeighbourHasMadeRoom) {
   EXPECT_EQ(choice.chosen, (Chosen{2, 0, 1}));
   EXPECT_EQ(choice.before_us, 100);
   EXPECT_EQ(choice.after_us, 93);
+}
+
+TEST(Chain, FindsTwoConfigsThatPayOnlyTogetherIfBothLeaveRoom) {
+  const auto us = [](const Chosen& chosen) {
+    return chosen[0] != chosen[1] ? 101 : chosen[0] == 0 ? 100 : 95;
+  };
+  EXPECT_EQ(choose({2, 2}, us).after_us, 100);
+  EXPECT_EQ(choose({2, 2}, us, {1, 1}).after_us, 95);
 }
 
 TEST(Chain, KeepsTheWinnersForAGainWithinTheNoise) {

@@ -1,6 +1,7 @@
 #include "tuner/import/engine_shapes.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <map>
 
 #include "spaces/support/error.hpp"
@@ -78,19 +79,24 @@ class EngineShapes {
   }
 
   // Capacities get the size at which a recording would be tuned.
+  [[nodiscard]] ShapeEntry entry_of(const std::string& op, ShapeEntry entry, std::int64_t count,
+                                    const Settings& settings) {
+    DefinitionPtr& definition = definitions_[op];
+    if (!definition) definition = load_operator(op).definition;
+    entry.op = op;
+    entry.settings = {{definition->dims[0].name, count}, {"dtype", Value::word(model_.dtype)}};
+    entry.settings.insert(entry.settings.end(), settings.begin(), settings.end());
+    use_capacities(*definition, entry.settings);
+    entry.unsupported = objection_to(*definition, entry.settings);
+    return entry;
+  }
+
   void add(const std::string& op, const std::string& name, std::int64_t calls, const Settings& settings,
            std::int64_t rows_a_token = 1) {
-    const DefinitionPtr definition = load_operator(op).definition;
-    const std::string& first = definition->dims[0].name;
     for (const std::int64_t tokens : tokens_) {
-      if (first == "batch" && tokens > most_sequences) continue;
-      ShapeEntry entry = labelled(name, calls, rows_a_token == 1);
-      entry.op = op;
-      entry.settings = {{first, tokens * rows_a_token}, {"dtype", Value::word(model_.dtype)}};
-      entry.settings.insert(entry.settings.end(), settings.begin(), settings.end());
-      use_capacities(*definition, entry.settings);
-      entry.unsupported = objection_to(*definition, entry.settings);
-      add_entry(std::move(entry), tokens);
+      if (op == "paged_attention" && tokens > most_sequences) continue;
+      add_entry(entry_of(op, labelled(name, calls, rows_a_token == 1), tokens * rows_a_token, settings),
+                tokens);
     }
   }
 
@@ -182,6 +188,17 @@ class EngineShapes {
         {"window", attention.window}, {"sinks", attention.has_sinks}, {"capped", attention.is_capped}};
     add("paged_attention", "attention", attention.layers,
         with_heads(for_vllm_ ? in_vllm : Settings{{"page_size", 1}}));
+    if (for_vllm_) add_prefill(attention.layers, with_heads(in_vllm));
+  }
+
+  // It is no part of a decode step, and its counts are not padded, so a few will do.
+  void add_prefill(std::int64_t layers, const Settings& settings) {
+    constexpr std::int64_t fewest_tokens = 32;
+    for (const std::int64_t tokens : tokens_) {
+      if (tokens < fewest_tokens || !std::has_single_bit(static_cast<std::uint64_t>(tokens))) continue;
+      if (file_.query.op.empty() || file_.query.op == "paged_prefill")
+        file_.shapes.add(entry_of("paged_prefill", labelled("prefill", layers, false), tokens, settings));
+    }
   }
 
   [[nodiscard]] bool rope_is_fused(const Model::Attention& attention) const {
@@ -247,6 +264,7 @@ class EngineShapes {
   bool for_vllm_ = file_.query.engine == "vllm";
   std::vector<std::int64_t> tokens_ = file_.query.tokens;
   std::int64_t norms_left_ = model_.blocks;
+  std::map<std::string, DefinitionPtr> definitions_;
   bool in_layer_ = false;
   std::map<std::int64_t, ShapeEntry::InChain> next_in_chain_;  // by token count
 };

@@ -1,14 +1,38 @@
 #include "tuner/session/chain_round.hpp"
 
 #include <algorithm>
+#include <ranges>
+
+#include "tuner/session/untried.hpp"
 
 namespace tb {
 namespace {
 
-// The search favoured what is fast alone, so it may have passed over the configs next to the winner.
-void add_adjacent_configs(Context& context, Batch& batch) {
+// Whether it overlaps its neighbours, and takes at most half of each compute unit's shared memory.
+bool leaves_room(const Problem& problem, const Config& config) {
+  const DeviceInfo& device = problem.device();
+  return std::ranges::all_of(problem.launch(config).steps, [&](const Step& step) {
+    const std::int64_t each = (step.blocks() + device.compute_units - 1) / device.compute_units;
+    return step.overlap && 2 * each * step.shared_bytes <= device.shared_memory;
+  });
+}
+
+// The search favoured what is fast alone. So it may have passed over the configs next to the winner, and
+// those that leave room.
+void add_untried_configs(Context& context, Batch& batch) {
+  constexpr std::size_t most_roomy = 4;
   const Config& winner = batch.history.winner_config.value();
   const Task& task = *batch.task;
+  const auto is_new = [&](const Config& config) {
+    const std::string id = config_id(task.definition(), config);
+    return batch.history.find(id) == nullptr && !context.bans_and_pins.bans(task.key, id);
+  };
+  std::vector<Config> configs;
+  if (!leaves_room(batch.problem, winner)) {
+    configs = most_promising(batch.problem, most_roomy, [&](const Config& config) {
+      return config.variant != task.definition().plain && leaves_room(batch.problem, config);
+    });
+  }
   const std::vector<Param>& params = task.definition().variants[winner.variant].params;
   for (std::size_t index = 0; index < params.size(); ++index) {
     const std::vector<Value>& values = params[index].values;
@@ -17,14 +41,13 @@ void add_adjacent_configs(Context& context, Batch& batch) {
       if (next < 0 || next >= std::ssize(values)) continue;
       Config config = winner;
       config.params[index] = values[static_cast<std::size_t>(next)];
-      const std::string id = config_id(task.definition(), config);
-      if (!batch.problem.admits(config) || batch.history.find(id) != nullptr ||
-          context.bans_and_pins.bans(task.key, id))
-        continue;
-      batch.candidates.emplace_back(task, batch.problem, std::move(config), context.settings.must_repeat)
-          .submit(context.compilers);
+      if (batch.problem.admits(config) && std::ranges::count(configs, config) == 0)
+        configs.push_back(std::move(config));
     }
   }
+  for (const Config& config : configs | std::views::filter(is_new))
+    batch.candidates.emplace_back(task, batch.problem, config, context.settings.must_repeat)
+        .submit(context.compilers);
 }
 
 // The first is what runs today, which may be a library's algorithm.
@@ -51,7 +74,7 @@ std::optional<ChainOutcome> run_chain_round(Context& context, DeviceWorker& devi
   }
   for (Batch& batch : batches) {
     if (!context.settings.evals && batch.history.standings().pin() == nullptr)
-      add_adjacent_configs(context, batch);
+      add_untried_configs(context, batch);
   }
 
   ChainRequest request{.order = chain.order};
@@ -63,6 +86,11 @@ std::optional<ChainOutcome> run_chain_round(Context& context, DeviceWorker& devi
     for (const TrialRow* trial : rounds.emplace_back(finalists_of(run)))
       shape.candidates.push_back(run.candidate_of(*trial).code(context.shared_database));
     if (shape.candidates.empty()) return std::nullopt;
+    const auto roomy = std::ranges::find_if(rounds.back(), [&](const TrialRow* trial) {
+      const Candidate& candidate = run.candidate_of(*trial);
+      return !candidate.is_of_library() && leaves_room(batch.problem, candidate.config);
+    });
+    request.roomy.push_back(roomy == rounds.back().end() ? 0 : roomy - rounds.back().begin());
   }
   const auto choice = device.ask(request);
   if (!choice) return std::nullopt;

@@ -120,8 +120,7 @@ std::string kind_of(const BatchRun& run, const TrialRow& trial) {
   const DeviceInfo& device = run.task.model->info;
   std::string kind = candidate.config_row.variant;
   for (const Step& step : run.batch.problem.launch(candidate.config).steps) {
-    const std::int64_t blocks = std::int64_t{step.grid[0]} * step.grid[1] * step.grid[2];
-    const std::int64_t half_waves = std::min<std::int64_t>(2 * (blocks - 1) / device.compute_units, 4);
+    const std::int64_t half_waves = std::min<std::int64_t>(2 * (step.blocks() - 1) / device.compute_units, 4);
     const std::int64_t quarters_of_memory = 4 * std::int64_t{step.shared_bytes} / (device.shared_memory + 1);
     kind += fmt::format(" {} {} {} {}", step.overlap, step.cluster != Step{}.cluster,
                         std::bit_width(static_cast<std::uint64_t>(half_waves)), quarters_of_memory);

@@ -174,6 +174,10 @@ Workload::Tasks Workload::tasks_for(const DeviceModel& model, Console& console) 
   }
   for (Chain& chain : result.chains) std::erase(chain.order, no_link);
   std::erase_if(result.chains, [](const Chain& chain) { return chain.links.size() < 2; });
+  // If a budget ends among them, those that were timed are spread over the token counts.
+  std::ranges::stable_partition(result.chains, [](const Chain& chain) {
+    return std::has_single_bit(static_cast<std::uint64_t>(chain.links[0].shape.dims[0]));
+  });
   note_cliffs(result.tasks, console);
   return result;
 }

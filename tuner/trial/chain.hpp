@@ -24,6 +24,8 @@ using ChainTimer = std::function<std::vector<double>(const std::vector<std::vect
 ChainTimer chain_timer(std::span<const Link> links, std::span<const std::size_t> order);
 
 // Changes one link at a time, while that shortens the chain. `counts` are the links' numbers of launchers.
-ChainChoice choose_in_chain(std::span<const std::size_t> counts, const ChainTimer& time);
+// Two kernels overlap only if both leave room, which no single change finds, so it also starts from `roomy`.
+ChainChoice choose_in_chain(std::span<const std::size_t> counts, const std::vector<std::size_t>& roomy,
+                            const ChainTimer& time);
 
 }  // namespace tb

@@ -31,7 +31,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Effort, sample_us, total_us, least_rounds, mo
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FinalsRequest, candidates, with_vendor, apart, effort)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FinalsRequest::Reply, times, vendor_us, note)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ChainRequest::Shape, stage, candidates)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ChainRequest, links, order)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ChainRequest, links, order, roomy)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ChainChoice, chosen, before_us, after_us)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RaggedRequest, candidate)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LibraryRequest, backend, index, library)

@@ -122,6 +122,7 @@ struct ChainRequest {
   };
   std::vector<Shape> links;
   std::vector<std::size_t> order;
+  std::vector<std::size_t> roomy;  // for each link, a candidate that leaves room for its neighbours
 };
 
 // Checks a candidate on ragged shapes. The status is empty if it admits none.

@@ -226,7 +226,7 @@ ChainChoice TrialRunner::judge(const ChainRequest& request, const Progress& prog
     shapes.push_back(std::move(staged_));
     progress();
   }
-  return choose_in_chain(counts, chain_timer(links, request.order));
+  return choose_in_chain(counts, request.roomy, chain_timer(links, request.order));
 }
 
 AlgorithmsRequest::Reply TrialRunner::judge(const AlgorithmsRequest& request, const Progress& /*progress*/) {

@@ -40,6 +40,15 @@ struct Barrier {
         "r"(u32{condition})
         : "memory");
   }
+  TB_DEVICE bool has_ended(u32 parity) const {
+    u32 ended;
+    asm volatile(
+        "{ .reg .pred p; mbarrier.test_wait.parity.shared::cta.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }"
+        : "=r"(ended)
+        : "r"(address), "r"(parity)
+        : "memory");
+    return ended != 0;
+  }
   TB_DEVICE void wait(u32 parity) const {
     asm volatile(
         "{ .reg .pred done;\n"

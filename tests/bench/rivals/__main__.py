@@ -61,7 +61,9 @@ def figure(book, known, case):
     """The speed against the fastest peer, or the rate in TB/s."""
     ours = functools.partial(case.ours, known if case.is_untuned else book)
     if case.bytes:
-        return case.bytes / tunebook.compare(ours, ours, *case.tensors, rounds=4, calls=4).ours_us / 1e6
+        ours_us = tunebook.compare(ours, ours, *case.tensors, rounds=4, calls=4).ours_us
+        print(f"    {ours_us:.2f} µs; {case.bytes / ours_us / 1e6:.2f} TB/s", flush=True)
+        return case.bytes / ours_us / 1e6
     own = {"our other call": lambda *_: functools.partial(case.other_call, book)} if case.other_call else {}
     speeds = []
     for name, peer in (case.peers | own).items():

@@ -5,7 +5,7 @@ keeps the engine's own kernel wherever the call is declined.
 """
 
 from tunebook.engines._call import Call, is_forced, is_recording, register_op
-from tunebook.engines._layers import Projection, Rotation, decode, experts, norm, project, rope
+from tunebook.engines._layers import Projection, Rotation, attention, experts, norm, project, rope
 from tunebook.engines._probe import computes_the_same
 from tunebook.engines._race import Pair, race
 from tunebook.engines._summary import Left, Summary
@@ -17,8 +17,8 @@ __all__ = [
     "Projection",
     "Rotation",
     "Summary",
+    "attention",
     "computes_the_same",
-    "decode",
     "experts",
     "is_forced",
     "is_recording",

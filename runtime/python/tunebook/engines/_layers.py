@@ -119,7 +119,7 @@ def rope(
     )
 
 
-def decode(
+def attention(
     q: Tensor,
     caches: Sequence[Tensor],
     page_table: Tensor,
@@ -131,18 +131,23 @@ def decode(
     soft_cap: float | None = None,
     cache_scales: Sequence[Tensor] = (),
     out: Tensor | None = None,
+    starts: Tensor | None = None,
 ) -> Call:
-    """Attend from one new token of each sequence, q [batch, heads, width], to a paged cache."""
+    """Attend from q [tokens, heads, width] to a paged cache.
+
+    Each sequence has one new token, unless `starts` says where those of each begin.
+    """
     k_cache, v_cache = caches
-    (batch, heads, head_dim), (pages, page_size, kv_heads, _) = q.shape, k_cache.shape
+    (tokens, heads, head_dim), (pages, page_size, kv_heads, _) = q.shape, k_cache.shape
     options = given(dtype=q.dtype, cache_dtype=k_cache.dtype != q.dtype and k_cache.dtype, head_dim=head_dim)
     options |= given(sinks=sinks is not None, capped=soft_cap is not None)
-    dims = {"batch": batch, "heads": heads, "kv_heads": kv_heads, "context": page_table.shape[1] * page_size}
+    dims = {"batch": tokens} if starts is None else {"tokens": tokens, "batch": len(starts) - 1}
+    dims |= {"heads": heads, "kv_heads": kv_heads, "context": page_table.shape[1] * page_size}
     dims |= {"page_size": page_size, "pages": pages, "window": window}
     tensors = {"q": q, "k_cache": k_cache, "v_cache": v_cache, "page_table": page_table, "lengths": lengths}
-    tensors |= given(out=out, scale=float(scale), sinks=sinks, soft_cap=soft_cap)
+    tensors |= given(out=out, scale=float(scale), sinks=sinks, soft_cap=soft_cap, q_starts=starts)
     tensors |= dict(zip(("k_scale", "v_scale"), cache_scales, strict=False))
-    return Call("paged_attention", options, dims, tensors)
+    return Call("paged_attention" if starts is None else "paged_prefill", options, dims, tensors)
 
 
 def experts(

@@ -98,19 +98,29 @@ def decode_lengths(shape: _Shape) -> list[Tensor]:
     return [lengths.int().to(device()) for lengths in batches]
 
 
-def decode(shape: _Shape) -> tuple[Tensor, Tensor, Tensor, list[Tensor], dict[str, Any]]:
-    """Give q, a cache of keys beside values, its page table, batches of lengths, and `decode`'s keywords."""
-    batch, page_size, dtype = shape["batch"], shape["page_size"], TYPES[shape["dtype"]]
-    owned = longest(shape) // page_size
-    q = random(batch, shape["heads"], shape["head_dim"], dtype=dtype)
+_Paged = tuple[Tensor, Tensor, Tensor, list[Tensor], dict[str, Any]]
+
+
+def _paged(shape: _Shape, tokens: int, most: int, batches: list[Tensor], **more: Any) -> _Paged:
+    batch, page_size, dtype = len(batches[0]), shape["page_size"], TYPES[shape["dtype"]]
+    owned = -(-most // page_size)
+    q = random(tokens, shape["heads"], shape["head_dim"], dtype=dtype)
     cache = random(batch * owned, page_size, shape["kv_heads"], 2 * shape["head_dim"], dtype=dtype)
-    table = torch.zeros(batch, shape["context"] // page_size, dtype=torch.int32, device=q.device)
+    table = torch.zeros(batch, max(shape["context"] // page_size, owned), dtype=torch.int32, device=q.device)
     table[:, :owned] = torch.randperm(batch * owned, device=q.device).view(batch, owned)
     sinks = random(shape["heads"], dtype=dtype) if shape["sinks"] else None
-    return (
-        q,
-        cache,
-        table,
-        decode_lengths(shape),
-        {"window": shape["window"], "sinks": sinks, "soft_cap": 30.0 if shape["capped"] else None},
-    )
+    keywords = {"window": shape["window"], "sinks": sinks, "soft_cap": 30.0 if shape["capped"] else None}
+    return q, cache, table, batches, keywords | more
+
+
+def decode(shape: _Shape) -> _Paged:
+    """Give q, a cache of keys beside values, its page table, batches of lengths, and `attention`'s keywords."""
+    return _paged(shape, shape["batch"], longest(shape), decode_lengths(shape))
+
+
+def prefill(shape: _Shape) -> _Paged:
+    """Give the same for a chunk of a prompt beside a decode for each 128 tokens, after long and short pasts."""
+    tokens, decodes = shape["tokens"], min(shape["tokens"] // 128, shape["batch"] - 1)
+    starts = torch.tensor([*range(decodes + 1), tokens], dtype=torch.int32, device=device())
+    batches = [starts.diff() + past for past in (2048, 128)]
+    return _paged(shape, tokens, tokens + 2048, batches, starts=starts)

@@ -27,7 +27,7 @@ def _run(q: Tensor, k: Tensor, v: Tensor, table: Tensor, lengths: Tensor, scale:
         each.as_strided((pages, 1, kv_heads, width), (each.stride(2), width, each.stride(1), 1))
         for each in (k, v)
     ]
-    result: Tensor | None = engines.decode(q.contiguous(), caches, table, lengths, scale).run()
+    result: Tensor | None = engines.attention(q.contiguous(), caches, table, lengths, scale).run()
     if result is not None:
         return result
     seen = torch.arange(table.shape[1], device=q.device) < lengths[:, None]
@@ -48,7 +48,7 @@ _decode = engines.register_op(
 
 def _sample(q: Tensor, kv_heads: int) -> engines.Call:
     cache, table = q.new_empty(1, 1, kv_heads, q.shape[2]), q.new_empty(1, 1, dtype=torch.int32)
-    return engines.decode(q, (cache, cache), table, table[0], 1.0)
+    return engines.attention(q, (cache, cache), table, table[0], 1.0)
 
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]

@@ -60,7 +60,9 @@ def _decode(shape: _Shape) -> Pair | None:
         return F.scaled_dot_product_attention(q[:, :, None], k.flatten(1, 2), v.flatten(1, 2), mask)
 
     return Pair(
-        lambda q, cache, lengths, _: engines.decode(q, cache.chunk(2, -1), table, lengths, 0.1).run_anyway(),
+        lambda q, cache, lengths, _: engines.attention(
+            q, cache.chunk(2, -1), table, lengths, 0.1
+        ).run_anyway(),
         theirs,
         [q, cache],
         batches=[(lengths, (keys < lengths[:, None])[:, None, None]) for lengths in batches],

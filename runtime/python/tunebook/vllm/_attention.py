@@ -1,6 +1,6 @@
-"""Attention: the heads' norms, rope and the cache write in one kernel, and decode on ours.
+"""Attention: the heads' norms, rope and the cache write in one kernel, and then decode or prefill on ours.
 
-Prefill, and batches that mix it with decode, stay on the engine's kernel and share its cache. The CPU's
+A batch with many decodes beside its prefills stays on the engine's kernel, which shares the cache. The CPU's
 backend keeps its cache in a layout of its own, so there we take all of attention or none.
 """
 
@@ -23,6 +23,7 @@ from tunebook.vllm._norm import is_plain_norm
 
 _BACKENDS = ("FLASH_ATTN", "TRITON_ATTN", "CPU_ATTN")  # a row of their cache is a key and then its value
 _MASKS = ("mm_prefix_range_tensor", "mm_prefix_query_range_tensor", "rswa_prefix_lens")
+_LEAST_MEAN_PREFILL = 64  # new tokens a sequence; with fewer, FlashAttention is faster
 
 _blocks: dict[str, Any] = {}  # the module around each attention layer whose rope we took, by the layer's name
 
@@ -45,10 +46,10 @@ def _cache_scales(layer: Any) -> Sequence[Tensor]:
     )
 
 
-def _decode(
-    layer: Any, q: Tensor, cache: Tensor, table: Tensor, lengths: Tensor, out: Tensor
+def _attention(
+    layer: Any, q: Tensor, cache: Tensor, table: Tensor, lengths: Tensor, out: Tensor, starts: Tensor | None
 ) -> engines.Call:
-    return engines.decode(
+    return engines.attention(
         q,
         _caches(layer, cache),
         table,
@@ -59,7 +60,15 @@ def _decode(
         soft_cap=layer.impl.logits_soft_cap or None,
         cache_scales=_cache_scales(layer),
         out=out,
+        starts=starts,
     )
+
+
+def _attention_of(layer: Any, q: Tensor, cache: Tensor, metadata: Any, output: Tensor) -> engines.Call:
+    tokens, lengths = metadata.num_actual_tokens, metadata.seq_lens
+    is_decode = metadata.max_query_len == 1 and tokens == len(lengths)
+    starts = None if is_decode else metadata.query_start_loc
+    return _attention(layer, q[:tokens], cache, metadata.block_table, lengths, output[:tokens], starts)
 
 
 def _split(layer: Any, qkv: Tensor) -> Sequence[Tensor]:
@@ -195,39 +204,37 @@ def _take_rope(block: Any, config: Any) -> None:
         splitting.append("tunebook::vllm_attention")
 
 
-def _take_decode(layer: Any, config: Any) -> bool:
-    """Give whether it is ours at every batch size."""
+def _take_attention(layer: Any, config: Any, is_prefill: bool) -> bool:
+    """Give whether it is ours at every count."""
     qkv, cache = _samples(layer, config)
     if layer.impl.alibi_slopes is not None or layer.query_quant is not None:
         raise Left("no operator for ALiBi or quantized queries")
     if layer.attn_backend.get_name() != "FLASH_ATTN" and not engines.is_forced():
         raise Left("only FLASH_ATTN was timed")
     q, table = _split(layer, qkv)[0], qkv.new_zeros(1, 1, dtype=torch.int32)
-    sample = _decode(layer, q, cache, table, table[0], q)
+    sample = _attention(layer, q, cache, table, table[0], q, table.new_zeros(2) if is_prefill else None)
     sample.take_where_faster()
-    theirs = layer.impl.forward
+    theirs, suits = layer.impl.forward, _is_prefill if is_prefill else _is_decode
 
     def forward(
         layer: Any, q: Tensor, k: Tensor, v: Tensor, cache: Tensor, metadata: Any, output: Tensor, **more: Any
     ) -> Any:
         if (
             metadata is not None
+            and suits(metadata)
             and all(each is None for each in more.values())
-            and _is_decode(metadata, config)
+            and _is_plain(metadata, config)
+            and _attention_of(layer, q, cache, metadata, output).run() is not None
         ):
-            batch = metadata.num_actual_tokens
-            if (
-                _decode(
-                    layer, q[:batch], cache, metadata.block_table, metadata.seq_lens, output[:batch]
-                ).run()
-                is not None
-            ):
-                return output
+            return output
         return theirs(layer, q, k, v, cache, metadata, output=output, **more)
 
-    layer.impl.forward = _attend_on_cpu if current_platform.is_cpu() else forward
-    if current_platform.is_cpu():
-        layer.impl.do_kv_cache_update = _write_on_cpu
+    if not current_platform.is_cpu():
+        layer.impl.forward = forward
+    elif is_prefill:
+        if not _attention(layer, q, cache, table, table[0], q, None).is_tuned():
+            raise Left("not tuned for decode")
+        layer.impl.forward, layer.impl.do_kv_cache_update = _attend_on_cpu, _write_on_cpu
     return sample.always_runs()
 
 
@@ -245,10 +252,17 @@ def _decodes_apart(config: Any) -> bool:
     return bool(config.compilation_config.cudagraph_mode.mixed_mode() != CUDAGraphMode.FULL)
 
 
-def _is_decode(metadata: Any, config: Any) -> bool:
+def _is_decode(metadata: Any) -> bool:
+    return bool(metadata.max_query_len == 1 and len(metadata.seq_lens) == metadata.num_actual_tokens)
+
+
+def _is_prefill(metadata: Any) -> bool:
+    return bool(metadata.num_actual_tokens >= _LEAST_MEAN_PREFILL * len(metadata.seq_lens))
+
+
+def _is_plain(metadata: Any, config: Any) -> bool:
     return bool(
-        metadata.max_query_len == 1
-        and len(metadata.seq_lens) == len(metadata.block_table) == metadata.num_actual_tokens
+        len(metadata.seq_lens) == len(metadata.block_table) == len(metadata.query_start_loc) - 1
         and getattr(metadata, "causal", True) is True
         and not getattr(metadata, "use_cascade", False)
         and all(getattr(metadata, mask, None) is None for mask in _MASKS)
@@ -259,14 +273,8 @@ def _is_decode(metadata: Any, config: Any) -> bool:
 def _attend_on_cpu(
     layer: Any, q: Tensor, k: Tensor, v: Tensor, cache: Tensor, metadata: Any, output: Tensor, **_: Any
 ) -> Tensor:
-    """Each token attends as a sequence of its own."""
     if metadata is not None:
-        tokens, starts = metadata.num_actual_tokens, metadata.query_start_loc
-        sequences = torch.repeat_interleave(starts.diff())
-        lengths = (metadata.seq_lens - starts[1:])[sequences] + torch.arange(1, tokens + 1, dtype=torch.int32)
-        _decode(
-            layer, q[:tokens], cache, metadata.block_table[sequences], lengths, output[:tokens]
-        ).run_anyway()
+        _attention_of(layer, q, cache, metadata, output).run_anyway()
     return output
 
 
@@ -285,7 +293,9 @@ def take_attention(model: nn.Module, config: Any, summary: engines.Summary) -> s
                 continue
             always_ours.append(False)
             with summary.taking("decode attention", f"{name}.{attribute}"):
-                always_ours[-1] = _take_decode(layer, config)
+                always_ours[-1] = _take_attention(layer, config, is_prefill=False)
+            with summary.taking("prefill attention", f"{name}.{attribute}"):
+                _take_attention(layer, config, is_prefill=True)
             if attribute == "attn":
                 with summary.taking("rope", name):
                     _take_rope(block, config)

@@ -47,7 +47,14 @@ def peers() -> Iterator[Mapping[str, Callable[[_Shape], Pair | None]]]:
         distributed.initialize_model_parallel(1, 1)
         init_workspace_manager(device)
         with set_forward_context(None, _config):
-            yield {"gemm": _gemm, "rmsnorm": _norm, "rope": _rope, "paged_attention": _decode, "moe": _moe}
+            yield {
+                "gemm": _gemm,
+                "rmsnorm": _norm,
+                "rope": _rope,
+                "paged_attention": _attention,
+                "paged_prefill": _attention,
+                "moe": _moe,
+            }
 
 
 def _quantization(stored: str, shape: _Shape) -> tuple[tuple[str, Any], ...]:
@@ -192,22 +199,26 @@ def _rope(shape: _Shape) -> Pair | None:
     )
 
 
-def _decode(shape: _Shape) -> Pair | None:
-    """FlashAttention, as vLLM runs it in a graph."""
-    if not current_platform.is_cuda() or shape["query_tokens"] > 1 or shape["cache_dtype"] != shape["dtype"]:
+def _attention(shape: _Shape) -> Pair | None:
+    """FlashAttention, as vLLM runs it: decode in a graph, and prefill outside one."""
+    if (
+        not current_platform.is_cuda()
+        or shape.get("query_tokens", 1) > 1
+        or shape["cache_dtype"] != shape["dtype"]
+    ):
         return None
     flash = importlib.import_module("vllm.v1.attention.backends.fa_utils")
-    q, cache, table, batches, extras = samples.decode(shape)
-    version, context = flash.get_flash_attn_version(), table.shape[1] * shape["page_size"]
-    starts = torch.arange(len(q) + 1, dtype=torch.int32, device=q.device)
+    is_prefill, version = "tokens" in shape, flash.get_flash_attn_version()
+    q, cache, table, batches, extras = samples.prefill(shape) if is_prefill else samples.decode(shape)
+    starts = extras.get("starts", torch.arange(len(q) + 1, dtype=torch.int32, device=q.device))
     window = (shape["window"] - 1, 0) if shape["window"] else (-1, -1)
-    splits = _config.attention_config.flash_attn_max_num_splits_for_cuda_graph if version == 3 else 0
+    in_graph = version == 3 and not is_prefill
     common = {
-        "max_seqlen_q": 1,
-        "max_seqlen_k": context,
+        "max_seqlen_q": int(starts.diff().max()),
+        "max_seqlen_k": int(batches[0].max()) if is_prefill else table.shape[1] * shape["page_size"],
         "cu_seqlens_q": starts,
         "causal": True,
-        "num_splits": splits,
+        "num_splits": _config.attention_config.flash_attn_max_num_splits_for_cuda_graph if in_graph else 0,
     }
 
     def schedule(lengths: Tensor) -> Any:
@@ -219,7 +230,7 @@ def _decode(shape: _Shape) -> Pair | None:
             "headdim": shape["head_dim"],
         }
         return flash.get_scheduler_metadata(
-            len(q),
+            len(lengths),
             cache_seqlens=lengths,
             qkv_dtype=q.dtype,
             page_size=shape["page_size"],
@@ -229,7 +240,7 @@ def _decode(shape: _Shape) -> Pair | None:
         )
 
     return Pair(
-        lambda q, cache, lengths, _: engines.decode(
+        lambda q, cache, lengths, _: engines.attention(
             q, cache.chunk(2, -1), table, lengths, 0.1, **extras
         ).run_anyway(),
         lambda q, cache, lengths, scheduled: flash.flash_attn_varlen_func(
