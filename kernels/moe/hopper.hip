@@ -202,9 +202,18 @@ struct Projection {
     }
   }
 
+  // So that the store does not wait for memory.
+  TB_DEVICE void prefetch_biases(u32 expert, u32 column) const {
+    const u32 row =
+        is_gated * (lane_index() % 2) * n + smaller(column + lane_index() / 2 * 16 % tile_columns, n - 1);
+    asm volatile("prefetch.global.L1 [%0];" ::"l"(
+        __cvta_generic_to_global(p.gate_up_bias + expert * way.experts.rows + row)));
+  }
+
   TB_DEVICE void multiply(Ring& ring, int warpgroup) const {
     const int first_block = warpgroup * row_blocks;
     for_products([&](const Tile& tile, u32 column) {
+      if constexpr (Up && BIASES) prefetch_biases(tile.expert, column);
       // Leaving a step in flight keeps the tensor cores busy, but holds its stage a step longer.
       constexpr bool in_flight = TILE_M > 32 && !is_quantized;
       float sums[row_blocks][TILE_M / 2];

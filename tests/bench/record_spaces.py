@@ -100,7 +100,7 @@ def export(database):
     spaces = defaultdict(list)
     for trial in json.loads(shown.stdout):
         if trial["params"]:
-            dims = "x".join(str(value) for value in list(trial["shape"].values())[:3])
+            dims = "x".join(str(value) for value in list(trial["shape"].values())[:3]) or "fixed"
             spaces[dims].append(trial["params"] | {"time_us": trial["us"] and round(trial["us"], 2)})
     for dims, rows in spaces.items():
         with database.with_name(f"{database.stem}-{dims}.csv").open("w", newline="") as file:

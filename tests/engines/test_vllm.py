@@ -123,7 +123,9 @@ def test_our_kernels_ran_and_no_call_was_untuned(every_format):
 
     # Between 1 and 32 tokens a fallback may promise less time than either winner, so counts are left out.
     def layer(call):
-        return str([item for item in call.items() if item[0] not in ("calls", "match", "m", "tokens", "batch")])
+        return str(
+            [item for item in call.items() if item[0] not in ("calls", "match", "m", "tokens", "batch")]
+        )
 
     tuned = {layer(call) for call in calls if call["match"] in ("exact", "between")}
     assert [call for call in calls if layer(call) not in tuned] == []

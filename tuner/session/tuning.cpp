@@ -10,7 +10,7 @@
 namespace tb {
 namespace {
 
-constexpr double share_of_chains = 0.2;  // of a budget
+constexpr double share_of_chains = 0.25;  // of a budget
 
 // The devices of one model, each driven by a thread of its own.
 struct Team {

@@ -14,9 +14,11 @@
 namespace tb {
 namespace {
 
-// A single launch also counts the time to enqueue it, so a small kernel is given that much slack.
-bool is_clear_loser(double us, double best_us) {
-  return best_us == TrialRequest::check_only || (best_us > 0 && us > 1.5 * best_us + 40);
+// A single launch also counts the time to enqueue it, so a small kernel is given that much slack. A library's
+// call can take 60 µs of the host's time.
+bool is_clear_loser(double us, double best_us, bool is_of_library) {
+  const double slack_us = is_of_library ? 150 : 40;
+  return best_us == TrialRequest::check_only || (best_us > 0 && us > 1.5 * best_us + slack_us);
 }
 
 // What a config is to blame for is a result; a fault of the device is thrown on, and ends the worker.
@@ -156,7 +158,8 @@ Outcome TrialRunner::judge(const TrialRequest& request, const Progress& progress
       if (checked.fault) return {std::string{status::wrong_result}, *checked.fault, {}};
       us += checked.us / static_cast<double>(staged_->benches.size());
     }
-    if (is_clear_loser(us, request.best_us)) return {std::string{status::ok}, "", {us, 0}};
+    if (is_clear_loser(us, request.best_us, candidate.program == nullptr))
+      return {std::string{status::ok}, "", {us, 0}};
     progress();
     const Buffer workspace{harness_.device(), plan.workspace_bytes()};
     const Launcher launcher = [&](auto arguments, Stream stream) {

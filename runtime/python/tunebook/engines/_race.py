@@ -2,6 +2,7 @@
 
 import functools
 import sys
+import traceback
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -38,7 +39,9 @@ def race(
                     continue
                 times = [_time(pair, [*pair.arguments, *batch]) for batch in pair.batches]
         except Exception as error:
-            if (failure := f"The engine's {op} cannot be timed: {error!r:.300}") not in failures:
+            place = traceback.extract_tb(error.__traceback__)[-1]
+            failure = f"The engine's {op} cannot be timed: {error!r:.300} in {place.name}"
+            if failure not in failures:
                 failures.add(failure)
                 print(failure, file=sys.stderr)
         else:

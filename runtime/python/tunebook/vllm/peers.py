@@ -6,6 +6,7 @@ A peer is a real layer with random weights, so it runs the kernel that vLLM choo
 import contextlib
 import functools
 import importlib
+import json
 import tempfile
 import types
 from collections.abc import Callable, Iterator, Mapping
@@ -77,7 +78,7 @@ def _quantization(stored: str, shape: _Shape) -> tuple[tuple[str, Any], ...]:
 def _layer(
     make: Callable[..., nn.Module], dtype: torch.dtype, quantization: tuple[tuple[str, Any], ...]
 ) -> Any:
-    settings = dict(quantization)
+    settings = json.loads(json.dumps(dict(quantization)))  # vLLM compares with lists, as in a config
     config = get_quantization_config(settings["quant_method"]).from_config(settings) if settings else None
     _config.model_config = _Model(dtype=dtype, is_moe=True, quantization=settings.get("quant_method"))
     _config.compilation_config.static_forward_context.clear()
