@@ -277,7 +277,7 @@ def measure(case, theirs, ours, flags):
             continue
         times = {theirs: [], ours: []}
         rounds = flags.rounds * (3 if size == 1 else 1)  # one sequence's step is short, and feels the host
-        for turn in range(2 if what == "throughput" else rounds):
+        for turn in range(rounds):
             for side in (theirs, ours) if turn % 2 else (ours, theirs):
                 times[side].append(side.ask(what, size) * 1e3)
         without, with_ours = (statistics.median(each) for each in times.values())

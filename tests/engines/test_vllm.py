@@ -211,6 +211,22 @@ def test_under_the_compiler_a_norm_quantizes_for_an_fp8_layer(tmp_path, monkeypa
         assert (result - exact).norm() < 0.08 * exact.norm()  # fp8 rounds each input by up to 6%
 
 
+def test_the_compilers_pass_is_there_before_the_model_copies_its_settings(monkeypatch):
+    from vllm.model_executor.model_loader import base_loader
+
+    from tunebook.vllm import _fusion, _loading
+
+    def initialize(vllm_config):
+        return dict(vllm_config.compilation_config.inductor_compile_config)
+
+    monkeypatch.setattr(base_loader, "initialize_model", initialize)
+    monkeypatch.setattr(base_loader, "process_weights_after_loading", None)
+    _loading.install()
+    config = types.SimpleNamespace(compilation_config=types.SimpleNamespace(inductor_compile_config={}))
+    (copied,) = base_loader.initialize_model(vllm_config=config).values()
+    assert isinstance(copied, _fusion.QuantizeInNorms)
+
+
 @pytest.mark.parametrize(("graphs", "expected"), [("FULL_AND_PIECEWISE", None), ("FULL", "schedule")])
 def test_the_host_schedules_flash_attention_only_where_it_is_needed(monkeypatch, graphs, expected):
     from vllm.config import CUDAGraphMode

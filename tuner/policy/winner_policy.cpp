@@ -112,8 +112,11 @@ TrialList chain_finalists(const Standings& standings, const KindOf& kind_of) {
   constexpr std::size_t most_kinds = 7, most = 11;
   constexpr double most_saved_us = 5;  // by a better fit with the neighbours
   if (standings.incumbent() == nullptr) return {};
+  // An engine keeps its own kernel in place of one that is slower alone, and that is often the vendor's.
+  const double best_us = *standings.ranked().front()->us;
+  const double still_taken_us = std::max(best_us, 0.97 * standings.winner->vendor_us.value_or(HUGE_VAL));
   return varied_finalists(standings, kind_of, most_kinds, most,
-                          1.03 * *standings.ranked().front()->us + most_saved_us);
+                          std::min(1.03 * best_us + most_saved_us, still_taken_us));
 }
 
 std::size_t lone_winner_of_round(std::span<const double> us) {

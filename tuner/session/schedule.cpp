@@ -68,8 +68,14 @@ bool Schedule::add_close_finals() {
 void Schedule::enqueue(Standing& standing, double likely_saving_us) {
   const Task& task = standing.task;
   const double at_first = task.gap ? task.gap->likely_loss_us : -task.work_us;
-  waiting_.push(
-      {!standing.has_winner, standing.has_winner ? task.calls * likely_saving_us : at_first, &standing});
+  // An engine's shapes come at every token count, and its few long steps would take the whole budget. So
+  // there a saving counts for each token, from where a step's time grows with them.
+  constexpr double tokens_for_free = 128;
+  const bool by_token = context_.settings.is_for_engine && !task.shape.dims.empty();
+  const double share =
+      by_token ? tokens_for_free / std::max(tokens_for_free, static_cast<double>(task.shape.dims[0])) : 1;
+  waiting_.push({!standing.has_winner, standing.has_winner ? share * task.calls * likely_saving_us : at_first,
+                 &standing});
 }
 
 void Schedule::plan_ahead() {

@@ -75,6 +75,16 @@ TEST_F(Policy, ACloserFinalTakesThoseThatTheIncumbentHasMetToo) {
   EXPECT_THAT(close_finalists(standings_), ElementsAre(holder));
 }
 
+TEST_F(Policy, AChainTriesNoConfigThatTheEngineWouldDecline) {
+  const TrialRow *best = trial("best", 10), *roomy = trial("roomy", 12), *slow = trial("slow", 14);
+  trial("far", 16);
+  set_winner("best", 10);
+  const auto kind_of = [](const TrialRow& each) { return each.config; };
+  EXPECT_THAT(chain_finalists(standings_, kind_of), ElementsAre(best, roomy, slow));
+  winner_.vendor_us = 13;
+  EXPECT_THAT(chain_finalists(standings_, kind_of), ElementsAre(best, roomy));
+}
+
 TEST_F(Policy, OtherKindsOfKernelGoBeforeTheRunnersUpBesideAForeignKernel) {
   const auto lone_round = [&] {
     std::vector<std::string> configs;

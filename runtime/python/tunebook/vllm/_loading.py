@@ -27,11 +27,16 @@ from tunebook.vllm._norm import take_norms
 def install() -> None:
     if os.environ.get("TUNEBOOK_FORCE", "0") != "0":
         tunebook.use(os.environ["TUNEBOOK_DB"], only_if_faster=False)
-    prepare = base_loader.process_weights_after_loading
+    initialize, prepare = base_loader.initialize_model, base_loader.process_weights_after_loading
+
+    def initialize_with_pass(vllm_config: Any, *arguments: Any, **keywords: Any) -> Any:
+        _fusion.install(vllm_config)  # a model copies its compiler's settings as it is made
+        return initialize(vllm_config, *arguments, **keywords)
 
     def prepare_and_take(model: nn.Module, *arguments: Any, **keywords: Any) -> None:
         _take(model, lambda: prepare(model, *arguments, **keywords))
 
+    base_loader.initialize_model = initialize_with_pass
     base_loader.process_weights_after_loading = prepare_and_take
 
 
@@ -51,7 +56,6 @@ def _take(model: nn.Module, prepare: Callable[[], None]) -> None:
     with torch.no_grad():
         linears.finish()
         take_norms(model, take_attention(model, config, summary), summary)
-    _fusion.install(config)
     # vLLM keys its compiled graphs by its config. Ours differ by the layers that were taken.
     digest = hashlib.sha256(repr((tunebook.__version__, summary.taken)).encode()).hexdigest()
     config.additional_config["tunebook"] = digest
