@@ -1,7 +1,7 @@
 // Chooses the settings of a search that has no hints, and scores that way of choosing on kernels that had no
 // say in it: each kernel in turn is left out, and gets the settings that are best on the others.
 //
-//     search_choice_bench SEEDS BATCH DATA/spaces/*.csv    # named KERNEL-DEVICE.csv
+//     search_choice_bench SEEDS BATCH DATA/spaces/*.csv tests/bench/spaces/*.csv    # named KERNEL-DEVICE.csv
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -50,9 +50,9 @@ const Contender& best_on(const std::vector<Contender>& contenders, const Filter&
 
 void choose(std::size_t seeds, std::size_t batch, std::span<char*> files) {
   std::vector<Contender> contenders{{"as with hints", {}},
-                                    {"nearby, additive", {false, true, 3}},
-                                    {"rank, nearby", {true, true}},
-                                    {"rank, nearby, additive", {true, true, 3}}};
+                                    {"nearby, additive", {0, true, 3}},
+                                    {"half rank, nearby, additive", {0.5, true, 3}},
+                                    {"rank, nearby, additive", {1, true, 3}}};
   const auto all = [](const std::string&) { return true; };
   std::multiset<std::string> kernels;
   for (const std::filesystem::path file : files) {

@@ -153,7 +153,8 @@ class GuidedSearch final : public Search {
     std::vector<double> speeds;
     for (const std::size_t i : order) {
       ids.push_back(trials_[i].id);
-      speeds.push_back(settings_.by_rank ? speed_by_rank(i) : least / std::min(trials_[i].us, slow));
+      speeds.push_back(
+          std::lerp(least / std::min(trials_[i].us, slow), speed_by_rank(i), settings_.rank_share));
     }
     if (!has_time) {  // nothing has worked yet: go by the hints, and away from what failed
       ids.push_back(batch_.empty() ? pool_.draw(1).front() : batch_.front());

@@ -31,14 +31,14 @@ struct Precedent {
 
 // How the guided search goes about it. These defaults are for a search that has a cost or a precedent.
 struct GuidedSettings {
-  bool by_rank = false;          // the model learns the trials' order, and not their speeds
+  double rank_share = 0;         // how far the model learns the trials' order, in place of their speeds
   bool searches_nearby = false;  // every third trial differs from the best in one parameter
   float additive_variance = 0;   // of the part of the speed that each feature gives by itself
 };
 
 // For a search that has neither. tests/bench/search_choice_bench.cpp chooses them.
 constexpr GuidedSettings settings_without_hints{
-    .by_rank = true, .searches_nearby = true, .additive_variance = 3};
+    .rank_share = 0.5, .searches_nearby = true, .additive_variance = 3};
 
 struct SearchState {
   Strategy strategy = Strategy::guided;

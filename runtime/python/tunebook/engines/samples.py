@@ -114,12 +114,12 @@ def _paged(shape: _Shape, tokens: int, most: int, batches: list[Tensor], **more:
 
 
 def decode(shape: _Shape) -> _Paged:
-    """Give q, a cache of keys beside values, its page table, batches of lengths, and `attention`'s keywords."""
+    """Give q, a cache of keys beside values, its table, batches of lengths, and `attention`'s keywords."""
     return _paged(shape, shape["batch"], longest(shape), decode_lengths(shape))
 
 
 def prefill(shape: _Shape) -> _Paged:
-    """Give the same for a chunk of a prompt beside a decode for each 128 tokens, after long and short pasts."""
+    """Give the same for a prompt's chunk beside a decode for each 128 tokens, after long and short pasts."""
     tokens, decodes = shape["tokens"], min(shape["tokens"] // 128, shape["batch"] - 1)
     starts = torch.tensor([*range(decodes + 1), tokens], dtype=torch.int32, device=device())
     batches = [starts.diff() + past for past in (2048, 128)]
