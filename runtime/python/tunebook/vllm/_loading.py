@@ -4,6 +4,7 @@ Layers are chosen while the weights still have the checkpoint's layout. vLLM the
 all but those that we repack.
 """
 
+import contextlib
 import hashlib
 import os
 from collections.abc import Callable
@@ -30,7 +31,8 @@ def install() -> None:
     initialize, prepare = base_loader.initialize_model, base_loader.process_weights_after_loading
 
     def initialize_with_pass(vllm_config: Any, *arguments: Any, **keywords: Any) -> Any:
-        _fusion.install(vllm_config)  # a model copies its compiler's settings as it is made
+        with contextlib.suppress(AttributeError):  # then norms and quantization stay apart
+            _fusion.install(vllm_config)  # a model copies its compiler's settings as it is made
         return initialize(vllm_config, *arguments, **keywords)
 
     def prepare_and_take(model: nn.Module, *arguments: Any, **keywords: Any) -> None:
