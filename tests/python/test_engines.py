@@ -58,7 +58,7 @@ def test_the_calls_are_those_of_the_plug_in(raced):
     rows = json.loads(run("shapes", raced, "--for", "vllm"))
     counts = {row["m"] for row in rows if row["name"] == "vllm/qkv"}
     assert counts >= {1, 2, 4, *range(8, 256, 8), *range(256, 513, 16), 16384}
-    assert {row["op"] for row in rows} == {"gemm", "rope", "paged_attention", "rmsnorm"}
+    assert {row["op"] for row in rows} == {"gemm", "rope", "paged_attention", "paged_prefill", "rmsnorm"}
     assert {row["activation"] for row in rows if row["name"] == "vllm/gate_up"} == {"gated_silu"}
     assert "vllm or transformers" in run("shapes", raced, "--for", "sglang", status=2)
 
