@@ -23,7 +23,7 @@ from tunebook.vllm._norm import is_plain_norm
 
 _BACKENDS = ("FLASH_ATTN", "TRITON_ATTN", "CPU_ATTN")  # a row of their cache is a key and then its value
 _MASKS = ("mm_prefix_range_tensor", "mm_prefix_query_range_tensor", "rswa_prefix_lens")
-_LEAST_MEAN_PREFILL = 64  # new tokens a sequence; with fewer, FlashAttention is faster
+_LEAST_MEAN_PREFILL = 64  # new tokens a sequence; FlashAttention is better at many decodes
 
 _blocks: dict[str, Any] = {}  # the module around each attention layer whose rope we took, by the layer's name
 
