@@ -17,12 +17,10 @@ StageRequest stage_of(const BatchRun& run) {
   return stage;
 }
 
-void stage_shape(BatchRun& run) { run.device.set_stage(stage_of(run)); }
-
 void run_batch(Context& context, DeviceWorker& device, Batch& batch) {
   BatchRun run{context, device, batch};
   History& history = batch.history;
-  stage_shape(run);
+  device.set_stage(stage_of(run));
   keep_plain(run);
   run_trials(run);
   if (batch.candidates.empty() && history.any_passed() && !batch.is_close_final) {

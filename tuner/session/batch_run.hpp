@@ -32,9 +32,8 @@ struct BatchRun {
   }
 };
 
-// Both store the reference, and throw ShapeFailed if it does not build.
+// Stores the reference, and throws ShapeFailed if it does not build.
 StageRequest stage_of(const BatchRun& run);
-void stage_shape(BatchRun& run);
 
 // Adds the libraries' untried algorithms to the candidates: their favourites at first, and all in the end.
 void add_algorithms(BatchRun& run);

@@ -52,7 +52,6 @@ void add_untried_configs(Context& context, Batch& batch) {
 
 // The first is what runs today, which may be a library's algorithm.
 TrialList finalists_of(BatchRun& run) {
-  stage_shape(run);
   run_trials(run);
   TrialList round = checked(run, [&] {
     return chain_finalists(run.history.standings(),
@@ -83,6 +82,7 @@ std::optional<ChainOutcome> run_chain_round(Context& context, DeviceWorker& devi
   for (Batch& batch : batches) {
     BatchRun& run = runs.emplace_back(BatchRun{context, device, batch});
     ChainRequest::Shape& shape = request.links.emplace_back(ChainRequest::Shape{stage_of(run)});
+    device.set_stage(shape.stage);
     for (const TrialRow* trial : rounds.emplace_back(finalists_of(run)))
       shape.candidates.push_back(run.candidate_of(*trial).code(context.shared_database));
     if (shape.candidates.empty()) return std::nullopt;
@@ -98,7 +98,7 @@ std::optional<ChainOutcome> run_chain_round(Context& context, DeviceWorker& devi
   ChainOutcome outcome{.before_us = choice->before_us, .after_us = choice->after_us};
   for (std::size_t link = 0; link < runs.size(); ++link) {
     if (choice->chosen[link] == 0) continue;
-    stage_shape(runs[link]);
+    device.set_stage(request.links[link].stage);
     const Candidate* winner = replace_winner(runs[link], *rounds[link][choice->chosen[link]]);
     if (winner == nullptr) continue;
     keep_fallbacks(runs[link], *winner);
