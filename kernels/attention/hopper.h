@@ -7,13 +7,14 @@
 
 #include "primitives/hopper/ring.h"
 #include "primitives/hopper/tma.h"
+#include "primitives/hopper/weights.h"
 #include "primitives/hopper/wgmma.h"
 #include "schedule.h"
 
 namespace tb::attention {
 
-using hopper::Barrier, hopper::Four, hopper::pin, hopper::SharedAddress, hopper::SharedOperand,
-    hopper::TensorMap;
+using hopper::Barrier, hopper::Four, hopper::half_of, hopper::lane_column, hopper::lane_row, hopper::pin,
+    hopper::SharedAddress, hopper::SharedOperand, hopper::TensorMap;
 
 inline constexpr int tile_rows = 64 * WARPGROUPS, own_warps = 4 * WARPGROUPS,
                      block_threads = 32 * own_warps + 128;
@@ -60,9 +61,6 @@ struct Queue : hopper::BasicRing<hopper::CountingPosition<Stages>> {
     Ring::init(1, own_warps);
   }
 
-  // Within a straight run of code the assembler moves a wait for wgmma up, above the arithmetic that it
-  // should hide. Waiting again for a buffer that is full ends the run.
-  TB_DEVICE void end_straight_code() const { Ring::wait_until_full(); }
   TB_DEVICE void release() {
     Ring::release(Ring::stage());
     Ring::advance();
@@ -151,11 +149,6 @@ TB_DEVICE void wait_for(float (&sums)[Count]) {
   hopper::wgmma_wait<Pending>();
   pin(sums);
 }
-
-// Which of a lane's two rows sum e belongs to, that row among the warp's 16, and the sum's column.
-TB_CONSTEXPR int half_of(int e) { return e / 2 % 2; }
-TB_DEVICE int lane_row(int half) { return hopper::lane_index() / 4 + 8 * half; }
-TB_DEVICE int lane_column(int e) { return e / 4 * 8 + hopper::lane_index() % 4 * 2 + e % 2; }
 
 template <int Count>
 TB_DEVICE void mask(float (&scores)[Count], const Span& span, int warp_row, int other_row) {

@@ -112,20 +112,20 @@ TB_DEVICE void walk(const Gradients& p, const Tile& tile, Buffers<Side>& buffers
   };
 
   float d_scoring[HEAD_DIM / 2] = {}, d_values[VALUE_DIM / 2] = {};
-  if (begin != end) buffers.own.wait_until_full();
+  float scores[step / 2], d_scores[step / 2];
+  u32 weights[step / 4], d_weights[step / 4];
   int row = begin;
-  _Pragma("unroll 1") for (int left = (end - begin) / step * heads.count; left > 0; --left) {
-    float scores[step / 2], d_scores[step / 2];
-    u32 weights[step / 4], d_weights[step / 4];
+  const auto start_step = [&] {
     buffers.other.wait_until_full();
     if (row + step > span.other.count) {
       buffers.scoring().clear_from(span.other.count - row);
       buffers.valued().clear_from(span.other.count - row);
     }
-    turns.take();
-    start_scores(scores, buffers.own_scoring(), warp / 4, buffers.scoring());
+  };
+  const auto start_d_scores = [&] {
     if constexpr (by_d_scores) start_scores(d_scores, buffers.own_valued(), warp / 4, buffers.valued());
-    turns.pass();
+  };
+  const auto find_weights = [&] {
     wait_for<by_d_scores>(scores);
     mask(scores, span, warp_row, row);
     TB_UNROLL for (int e = 0; e < step / 2; ++e)
@@ -138,14 +138,44 @@ TB_DEVICE void walk(const Gradients& p, const Tile& tile, Buffers<Side>& buffers
         d_scores[e] = scores[e] * (d_scores[e] - terms(e).delta);
       round_weights(d_weights, d_scores);
     }
-    if (left == 1) buffers.own.release();
     if constexpr (by_weights) round_weights(weights, scores);
-    if constexpr (by_weights) start_weighted_sum(d_values, weights, buffers.valued());
-    if constexpr (by_d_scores) start_weighted_sum(d_scoring, d_weights, buffers.scoring());
-    if constexpr (by_weights) wait_for<0>(d_values);
-    if constexpr (by_d_scores) wait_for<0>(d_scoring);
+  };
+  const auto start_sums = [&](const Buffers<Side>& held) {
+    if constexpr (by_weights) start_weighted_sum(d_values, weights, held.valued());
+    if constexpr (by_d_scores) start_weighted_sum(d_scoring, d_weights, held.scoring());
+  };
+  const auto pin_sums = [&] {
+    if constexpr (by_weights) pin(d_values);
+    if constexpr (by_d_scores) pin(d_scoring);
+  };
+
+  // A turn has one step's sums and the next step's scores, so the tensor cores never wait within it.
+  if (begin != end) {
+    buffers.own.wait_until_full();
+    start_step();
+    start_scores(scores, buffers.own_scoring(), warp / 4, buffers.scoring());
+    start_d_scores();
+    find_weights();
+    _Pragma("unroll 1") for (int left = (end - begin) / step * heads.count - 1; left > 0; --left) {
+      Buffers<Side> before = buffers;
+      buffers.other.advance();
+      row = row + step == end ? begin : row + step;
+      start_step();
+      turns.take();
+      start_sums(before);
+      start_scores(scores, buffers.own_scoring(), warp / 4, buffers.scoring());
+      hopper::wgmma_wait<1>();
+      pin_sums();
+      start_d_scores();
+      turns.pass();
+      before.other.release();
+      find_weights();
+    }
+    buffers.own.release();
+    start_sums(buffers);
+    hopper::wgmma_wait<0>();
+    pin_sums();
     buffers.other.release();
-    row = row + step == end ? begin : row + step;
   }
 
   if constexpr (Side == Own::queries) {
@@ -184,12 +214,15 @@ extern "C" __global__ void attention_query_terms(TB_PARAMETERS(attention_query_t
 
 extern "C" __global__ void __launch_bounds__(block_threads, 1)
     attention_for_keys(TB_PARAMETERS(attention_for_keys)) {
+  hopper::let_successor_start();
   run_block<Own::keys>({TB_ARGUMENTS}, {own_k_map, own_v_map, q_map, d_o_map});
 }
 
 extern "C" __global__ void __launch_bounds__(block_threads, 1)
     attention_for_queries(TB_PARAMETERS(attention_for_queries)) {
   run_block<Own::queries>({TB_ARGUMENTS}, {own_q_map, own_d_o_map, k_map, v_map});
+  // It needs nothing from the kernel before, whose last wave it fills. But it must not end first.
+  if (blockIdx.x == gridDim.x - 1) hopper::wait_for_predecessor();
 }
 
 extern "C" __global__ void attention_add_splits(TB_PARAMETERS(attention_add_splits)) {

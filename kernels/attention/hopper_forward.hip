@@ -1,6 +1,7 @@
 // Attention on Hopper; see hopper.h. A block owns 128 or 192 queries and meets STEP keys at a time. The
 // softmax of one step runs while the tensor cores weigh the values of the step before.
 #include "hopper.h"
+#include "primitives/matrix.h"
 #include "primitives/overlap.h"
 
 using namespace tb;
@@ -143,25 +144,23 @@ TB_DEVICE void load_tiles(const Problem& p, Buffers& buffers, const Maps& maps, 
 enum class Shrinking { early, late, seldom };
 constexpr auto shrinking = static_cast<Shrinking>(LATE_SHRINK);
 
-// Turns scores into weights, and sets the factors by which the sums so far shrink. Gives false if they need
-// not: a peak may lag behind by 8.
-TB_DEVICE bool weigh(float (&scores)[STEP / 2], Softmax (&rows)[2], float (&factors)[2], Scoring scoring) {
-  float peaks[4] = {scores[0], scores[1], scores[2], scores[3]};
-  TB_UNROLL for (int e = 4; e < STEP / 2; ++e)
-    peaks[e % 4] = greater(peaks[e % 4], scores[e]);
-  const float own[2] = {greater(peaks[0], peaks[1]), greater(peaks[2], peaks[3])};
-  const bool rises =
-      shrinking != Shrinking::seldom ||
-      __any_sync(~0U, scoring(own[0]) > rows[0].peak + 8 || scoring(own[1]) > rows[1].peak + 8);
-  if (rises) {
-    TB_UNROLL for (int half = 0; half < 2; ++half) {
-      const float peak = greater(own[half], __shfl_xor_sync(~0U, own[half], 1));
-      factors[half] = rows[half].raise(scoring(greater(peak, __shfl_xor_sync(~0U, peak, 2))));
-    }
+// A warp's scores once more. It uses mma.sync, since wgmma would need the whole warpgroup.
+TB_DEVICE void score_again(float (&scores)[STEP / 2], Queries queries, Keys keys, int warp) {
+  using Product = Mma<Element, 16>;
+  const int lane = hopper::lane_index();
+  Product::Sums sums[STEP / 16] = {};
+  _Pragma("unroll 1") for (int slice = 0; slice < ceil_div(HEAD_DIM, 16); ++slice) {
+    const u32 own = hopper::swizzled<slab_row_bytes>(lane % 16, slice % 4 * 32 + lane / 16 * 16);
+    const auto read = [&](auto tile, int row) {
+      return Product::read(
+          &hopper::shared_at<Chunk>(tile.address + slice / 4 * tile.slab_bytes + row * slab_row_bytes + own));
+    };
+    const Chunk left = read(queries, 16 * warp);
+    TB_UNROLL for (int i = 0; i < STEP / 16; ++i)
+      Product::multiply(sums[i], {left}, {read(keys, 16 * i)});
   }
   TB_UNROLL for (int e = 0; e < STEP / 2; ++e)
-    scores[e] = rows[half_of(e)].add(scoring(scores[e]));
-  return rises;
+    scores[e] = sums[e / 8][e % 8];
 }
 
 TB_DEVICE void attend(const Problem& p, const Tile& tile, Buffers& buffers, const Turns& turns, int warp) {
@@ -188,9 +187,13 @@ TB_DEVICE void attend(const Problem& p, const Tile& tile, Buffers& buffers, cons
     buffers.k.release();
     if (steps == 1) buffers.q.release();
     mask(scores, span, warp_row, key);
-    weigh(scores, rows, factors, scoring);
+    hopper::weigh<false>(scores, rows, factors, scoring);
     round_weights(weights, scores);
     _Pragma("unroll 1") for (int left = steps - 1; left > 0; --left) {
+      const auto release_operands = [&] {
+        buffers.k.release();
+        if (left == 1) buffers.q.release();
+      };
       key += STEP;
       buffers.k.wait_until_full();
       turns.take();
@@ -200,12 +203,17 @@ TB_DEVICE void attend(const Problem& p, const Tile& tile, Buffers& buffers, cons
       start_weighted_sum(output, weights, buffers.values());
       turns.pass();
       wait_for<1>(scores);
-      buffers.k.release();
-      if (left == 1) buffers.q.release();
+      if constexpr (shrinking != Shrinking::seldom) release_operands();
       mask(scores, span, warp_row, key);
-      const bool rises = weigh(scores, rows, factors, scoring);
+      const bool rises =
+          shrinking != Shrinking::seldom || !hopper::weigh_by_old_peaks<Element>(scores, rows, scoring);
+      if (shrinking == Shrinking::seldom && rises) {
+        score_again(scores, buffers.queries(), buffers.keys(), warp);
+        mask(scores, span, warp_row, key);
+      }
+      if (rises) hopper::weigh<false>(scores, rows, factors, scoring);
       pin(scores);
-      buffers.v.end_straight_code();
+      shrinking == Shrinking::seldom ? release_operands() : buffers.v.end_straight_code();
       wait_for<0>(output);
       buffers.v.release();
       round_weights(weights, scores);
@@ -221,8 +229,7 @@ TB_DEVICE void attend(const Problem& p, const Tile& tile, Buffers& buffers, cons
 
   const int head = first_head(p, tile);
   TB_UNROLL for (int half = 0; half < 2; ++half) {
-    rows[half].sum += __shfl_xor_sync(~0U, rows[half].sum, 1);
-    rows[half].sum += __shfl_xor_sync(~0U, rows[half].sum, 2);
+    rows[half] = hopper::whole_row(rows[half]);
     factors[half] = rows[half].normalizer();
     const int row = warp_row + lane_row(half);
     if (LSE && row < span.own.count && lane_column(0) == 0)

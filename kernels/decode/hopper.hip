@@ -5,12 +5,10 @@
 #include "hopper_attention.h"
 #include "hopper_join.h"
 #include "hopper_loader.h"
-#include "primitives/overlap.h"
 
 using namespace tb;
 using namespace tb::decode;
 
-// `splits` has an entry for each sequence or for each range, whichever are fewer.
 extern "C" __global__ void __launch_bounds__(GROUPS == 1 ? 160 : 384, FILL)
     decode_hopper(TB_PARAMETERS(decode_hopper)) {
   const Problem p{TB_ARGUMENTS};
@@ -23,24 +21,10 @@ extern "C" __global__ void __launch_bounds__(GROUPS == 1 ? 160 : 384, FILL)
 
   if (warp >= 4 * GROUPS) {
     if constexpr (GROUPS > 1) hopper::shrink_registers<56>();
-    if (warp > 4 * GROUPS) return;
-    const Loader loader{p, k_map, v_map, place.kv_head, box_keys, hopper::cache_policy(/*read_once=*/true)};
-    hopper::prefetch_map(k_map);
-    if constexpr (!latent) hopper::prefetch_map(v_map);
-    if (prefetched_tiles > 0) loader.walk(Range<true>(p, place.range, deal), prefetched_tiles);
-    await_predecessor();
-    loader.walk(Range<false>(p, place.range, deal));
+    if (warp == 4 * GROUPS) load_range(p, place, deal, k_map, v_map, box_keys, prefetched_tiles);
   } else {
     if constexpr (GROUPS > 1) hopper::grow_registers<224>();
-    hopper::wait_for_predecessor();
-    Split* const told = static_cast<Split*>(splits);
-    const bool tells = ranges > 1 && threadIdx.x == 0 && place.first_row == 0 && place.kv_head == 0;
-    if (tells && batch > ranges) told[place.range] = {};
-    for (Range<false> range(p, place.range, deal); range.has_more();) {
-      const Segment segment = range.next();
-      if (tells && segment.is_first)
-        told[batch > ranges ? place.range : segment.sequence] = {segment.sequence, place.range,
-                                                                 segment.parts};
+    for_my_segments(p, place, deal, splits, 0, [&](const Segment& segment) {
       Attention attention(p, place, segment, warp / 4);
       _Pragma("unroll 1") for (int tile = 0; tile < segment.tiles; ++tile, stages.advance()) {
         stages.wait_until_full();
@@ -48,6 +32,6 @@ extern "C" __global__ void __launch_bounds__(GROUPS == 1 ? 160 : 384, FILL)
         stages.release(stages.stage());
       }
       attention.store(part_sums, static_cast<Softmax*>(part_weights));
-    }
+    });
   }
 }

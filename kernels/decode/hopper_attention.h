@@ -52,14 +52,13 @@ class Attention {
       const int token = place_.token(tile_row(row)), head = place_.head(tile_row(row));
       if (token >= p_.query_tokens) continue;
       const Softmax whole{rows_[row].peak, totals[row]};
-      if (segment_.is_first && segment_.parts == 1) {
+      if (segment_.is_whole()) {
         const auto to = p_.column_store(segment_.sequence * p_.query_tokens + token, head, whole);
         const float share = factor * whole.normalizer();
         for_row(row, [&](int column, float sum) { to(column, sum * share); });
         continue;
       }
-      const i64 part =
-          (place_of_part(place_.range, segment_.is_first) * p_.query_tokens + token) * p_.heads + head;
+      const i64 part = place_.part(p_, segment_, tile_row(row));
       if (own_key(0) == 0) part_weights[part] = whole;
       for_row(row, [&](int column, float sum) { part_sums[part * value_dim + column] = sum * factor; });
     }
@@ -133,21 +132,13 @@ class Attention {
     return bit_cast<float>((exponent - 14) << 23);
   }
 
-  // Keys that no query sees get no weight, but zero times NaN would still spoil the sums, so their values are
-  // cleared too.
   TB_DEVICE void mask(Sums& scores, const Stages& stages, int first_key) const {
     TB_UNROLL for (int e = 0; e < lane_sums; ++e) {
       const int token = place_.token(tile_row(own_row_of_sum(e))), key = first_key + own_key(e / 2 % 2);
       if (key < p_.first_key(segment_.length, token) || key >= p_.end_key(segment_.length, token))
         scores[e] = minus_infinity();
     }
-    constexpr int row_lanes = SLAB_BYTES / 16;
-    for (int chunk = threadIdx.x % warpgroup_threads; chunk < slab_bytes / 16; chunk += warpgroup_threads) {
-      const int key = first_key + chunk / row_lanes;
-      if (key >= p_.first_key(segment_.length, 0) && key < segment_.length) continue;
-      TB_UNROLL for (int slab = 0; slab < slabs; ++slab)
-        shared_at<Four<u32>>(stages.values() + slab * slab_bytes + 16 * chunk) = {};
-    }
+    stages.clear_unseen_values(p_, segment_.length, first_key);
   }
 
   TB_DEVICE void rescale(const Sums& scores) {

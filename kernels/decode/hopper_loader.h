@@ -2,6 +2,7 @@
 #pragma once
 
 #include "hopper_block.h"
+#include "primitives/overlap.h"
 
 namespace tb::decode {
 
@@ -65,5 +66,15 @@ struct Loader {
     }
   }
 };
+
+TB_DEVICE void load_range(const Problem& p, const Place& place, const Deal& deal, const TensorMap& k_map,
+                          const TensorMap& v_map, int box_keys, int prefetched_tiles) {
+  const Loader loader{p, k_map, v_map, place.kv_head, box_keys, hopper::cache_policy(/*read_once=*/true)};
+  hopper::prefetch_map(k_map);
+  if constexpr (!latent) hopper::prefetch_map(v_map);
+  if (prefetched_tiles > 0) loader.walk(Range<true>(p, place.range, deal), prefetched_tiles);
+  await_predecessor();
+  loader.walk(Range<false>(p, place.range, deal));
+}
 
 }  // namespace tb::decode

@@ -28,6 +28,8 @@ struct Segment {
   int sequence, length, first_key, tiles;
   bool is_first;  // of its sequence
   int parts;      // this one and those after it
+
+  TB_DEVICE bool is_whole() const { return is_first && parts == 1; }
 };
 
 // Tells the joining kernel of a sequence whose parts are in the ranges from `first_range`.

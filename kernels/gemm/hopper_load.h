@@ -9,13 +9,30 @@ namespace tb::gemm {
 struct InputMaps {
   const TensorMap &a, &a_edge, &b, &b_edge, &scales, &zeros;
 
-  TB_DEVICE void prefetch() const {
+  TB_DEVICE void prefetch(const Schedule& schedule) const {
     prefetch_map(b);
-    prefetch_map(a);
+    prefetch_map(!trans_a && static_cast<int>(schedule.m) * schedule.cluster_n < TILE_M ? a_edge : a);
     if constexpr (copies_scales) prefetch_map(scales);
     if constexpr (copies_scales && has_zero_points) prefetch_map(zeros);
   }
 };
+
+// The copy engine takes most of a microsecond to start. So `Threads` other threads ask L2 for the start of a
+// block's first rows of B. A constant B is paced instead; see Loader::begin.
+template <int Threads>
+TB_DEVICE void prefetch_first_lines(const Problem& p, const Tile& tile, int first_step, u32 thread) {
+  if (CONSTANT_B || trans_b || thread >= Threads) return;
+  constexpr int row_lines = 256 / TILE_N;
+  TB_UNROLL for (int first = 0; first < row_lines * TILE_N; first += Threads) {
+    const u32 line = first + thread;
+    const int at = first_step * packed_row_bytes + line % row_lines * 128;
+    const i64 row = tile.batch * p.b_batch_stride + b_row(p, tile, line / row_lines) * p.ldb;
+    if (line < row_lines * TILE_N && at < static_cast<int>(p.k) / 8 * bits_of<B>) {
+      asm volatile(
+          "prefetch.global.L2 [%0];" ::"l"(__cvta_generic_to_global(p.b) + (row * bits_of<B> >> 3) + at));
+    }
+  }
+}
 
 // This block's share of `Rows` rows of one slab: some of the rows or, transposed, some of the k of each
 // square.
@@ -69,6 +86,13 @@ class Loader {
         b_(place.m, schedule.cluster_m, place.first_peer + place.n * schedule.cluster_m, 1),
         a_policy_(cache_policy(false)),
         b_policy_(cache_policy(schedule.stream_b)) {}
+
+  // The loader's whole warp calls this. Naming the tile keeps the compiler from working it out afterwards.
+  TB_DEVICE void wait_until_made(const Ring& ring, const Tile& tile) const {
+    asm volatile("" ::"r"(tile.m), "r"(tile.n), "h"(a_.receivers), "h"(b_.receivers), "l"(b_policy_.bits),
+                 "l"(a_map(tile)));
+    ring.wait_until_made();
+  }
 
   // Waits for the previous kernel, and keeps memory busy meanwhile: the first steps of a constant B go
   // straight into the ring, and those after them into L2. Gives the first step that is left to `load`.

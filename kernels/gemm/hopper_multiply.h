@@ -17,16 +17,14 @@ class Multiplier {
 
   // Sums at least one step. `issued` is called as soon as the tensor cores have been given all their work.
   template <class Issued>
-  TB_DEVICE void run(Sums& sums, Ring& ring, int first_step, int end_step, Issued issued) const {
+  TB_DEVICE void run(Sums& sums, Ring& ring, ScaleReader reader, int first_step, int end_step,
+                     Issued issued) const {
     if constexpr (is_fp8<A>) {
       clear(sums);
-      ScaleReader reader(p_, tile_, warp_row(0), first_step * SLABS);
       if constexpr (PARTIALS == 2) {
         pipelined_steps(sums[0], ring, reader, first_step, end_step);
       } else {
-#pragma unroll 1
-        for (int step = first_step; step < end_step; ++step, ring.advance())
-          promoted_step(sums, ring, reader);
+        promoted_steps(sums, ring, reader, end_step - first_step);
       }
       issued();
     } else {
@@ -128,17 +126,34 @@ class Multiplier {
   }
 
   // The tensor cores keep about 14 bits of an fp8 sum. So they sum only one slab, 128 of k, and ordinary
-  // arithmetic adds that up, which is also where block scales apply.
-  TB_DEVICE void promoted_step(Sums& sums, const Ring& ring, ScaleReader& reader) const {
-    const int stage = ring.wait_until_full();
-    TB_UNROLL for (int i = 0; i < SLABS * row_blocks; ++i) {
-      BlockSums partial;
-      start_partial(partial, stage, i / row_blocks, i % row_blocks);
-      if (i % row_blocks == 0) reader.advance();
-      const BlockScales scales = reader.of_block(i % row_blocks);
-      wgmma_wait<0>();
-      if (i == SLABS * row_blocks - 1) ring.release(stage);
-      add_partial(sums[i % row_blocks], partial, scales);
+  // arithmetic adds that up, which is also where block scales apply. Those are made ready a step ahead, and
+  // with four slabs unrolled their reader needs no branch.
+  TB_DEVICE void promoted_steps(Sums& sums, Ring& ring, ScaleReader& reader, int steps) const {
+    constexpr int products = SLABS * row_blocks;
+    const auto next_scales = [&](int product) {
+      if (product % row_blocks == 0) reader.advance();
+      return reader.of_block(product % row_blocks);
+    };
+    BlockScales scales[products];
+    TB_UNROLL for (int i = 0; i < products; ++i)
+      scales[i] = next_scales(i);
+#pragma unroll 1
+    while (true) {
+      reader.has_given(SLABS);
+      TB_UNROLL for (int step = 0; step < (scale == Scale::block ? 4 / SLABS : 1); ++step) {
+        const int stage = ring.wait_until_full();
+        TB_UNROLL for (int i = 0; i < products; ++i) {
+          BlockSums partial;
+          start_partial(partial, stage, i / row_blocks, i % row_blocks);
+          const BlockScales own = scales[i];
+          scales[i] = next_scales(i);
+          wgmma_wait<0>();
+          if (i == products - 1) ring.release(stage);
+          add_partial(sums[i % row_blocks], partial, own);
+        }
+        ring.advance();
+        if (--steps == 0) return;
+      }
     }
   }
 
@@ -147,18 +162,23 @@ class Multiplier {
                                  int end_step) const {
     static_assert(PARTIALS == 1 || SLABS * row_blocks == 1);
     BlockSums even, odd;
+    BlockScales scales;  // of the latest
+    const auto start = [&](BlockSums& partial) {
+      start_partial(partial, ring.wait_until_full(), 0, 0);
+      reader.advance();
+      scales = reader.of_block(0);
+    };
     const auto finish = [&](BlockSums& partial, BlockSums* next) {
       const int stage = ring.stage();
+      const BlockScales own = scales;
       ring.advance();
-      if (next != nullptr) start_partial(*next, ring.wait_until_full(), 0, 0);
       ++step;
-      reader.advance();
-      const BlockScales scales = reader.of_block(0);
+      if (next != nullptr) start(*next);
       next != nullptr ? wgmma_wait<1>() : wgmma_wait<0>();
       ring.release(stage);
-      add_partial(sums, partial, scales);
+      add_partial(sums, partial, own);
     };
-    start_partial(even, ring.wait_until_full(), 0, 0);
+    start(even);
 #pragma unroll 1
     while (step + 2 < end_step) {
       finish(even, &odd);
@@ -193,10 +213,14 @@ class Multiplier {
   int first_row_, warp_row_;
 };
 
-// Brings what the epilogue reads for every tile into L1, so that it does not wait for memory there.
+// Brings what the epilogue reads for every tile into L1, so that it does not wait for memory there. The
+// prefetch instruction stops at L2, so a team's first warp copies words that nothing reads.
 TB_DEVICE void prefetch_epilogue(const Problem& p, const Tile& tile) {
+  if (threadIdx.x / 32 % (4 * team_size) != 0) return;
   const auto prefetch = [](const void* global) {
-    asm volatile("prefetch.global.L1 [%0];" ::"l"(__cvta_generic_to_global(global)));
+    const SharedAddress to = Ring::scratch() + threadIdx.x / warpgroup_threads * 128 + 4 * lane_index();
+    asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(to),
+                 "l"(__cvta_generic_to_global(global) & -4));
   };
   const int index = 8 * lane_index();
   if constexpr (scale == Scale::tensor)

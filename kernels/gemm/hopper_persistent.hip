@@ -100,8 +100,10 @@ TB_DEVICE void load_tiles(const Loader& loader, Ring ring, const Work& work, con
                           const Place& place) {
   u32 index = work.first;
   Segment segment = work.segment(index);
-  if (STREAM_K && segment.first_step >= segment.end_step) return Loader::finish(ring);
   Tile tile = tile_at(segment.tile, schedule, place);
+  loader.wait_until_made(ring, tile);
+  if (!elect_one()) return;
+  if (STREAM_K && segment.first_step >= segment.end_step) return Loader::finish(ring);
   segment.first_step = loader.begin(ring, tile, segment.first_step, segment.end_step);
   while (true) {
     loader.load(ring, tile, segment.first_step, segment.end_step);
@@ -121,6 +123,14 @@ TB_DEVICE void multiply_tiles(const Problem& problem, const TensorMap& c_map, Ri
   Ring::tell_inputs_are_ready();
   WarpStore output(c_map, schedule, warp);
   if (team == 1) ring.skip(work.steps);
+  // A tile's first block scales load while the tile before it is stored.
+  const auto scales_of = [&](u32 index) {
+    const Segment segment = work.segment(index);
+    Tile tile = tile_at(segment.tile, schedule, place);
+    tile.batch = min(tile.batch, static_cast<int>(problem.batch) - 1);
+    return ScaleReader(problem.batch_entry(tile.batch), tile, warp % (4 * team_size), segment.first_step);
+  };
+  ScaleReader scales = scales_of(work.first);
   for (u32 index = work.first + team * work.stride; index < work.end_of_segments();
        index += teams * work.stride) {
     const Segment segment = work.segment(index);
@@ -136,9 +146,11 @@ TB_DEVICE void multiply_tiles(const Problem& problem, const TensorMap& c_map, Ri
     if (tile.m >= p.m || tile.n >= p.out_n()) {  // it only fills its cluster
       ring.discard(segment.end_step - segment.first_step);
       hand_over();
+      scales = scales_of(index + work.stride);
     } else {
       Sums sums;
-      multiplier.run(sums, ring, segment.first_step, segment.end_step, hand_over);
+      multiplier.run(sums, ring, scales, segment.first_step, segment.end_step, hand_over);
+      scales = scales_of(index + work.stride);
       if (work.is_part(index)) {
         store_part(parts_of(work.part_sums, schedule, place, work.first, work.is_second(index)), sums);
         continue;
@@ -157,6 +169,8 @@ extern "C" __global__ void __launch_bounds__((WARPGROUPS + 1) * warpgroup_thread
     gemm_hopper_persistent(TB_PARAMETERS(gemm_hopper_persistent)) {
   const Problem problem{TB_ARGUMENTS};
   const Schedule schedule{TB_ARGUMENTS};
+  const InputMaps maps{a_map, a_edge_map, b_map, b_edge_map, b_map, b_map};
+  if (threadIdx.x == (WARPGROUPS + 1) * warpgroup_threads - 1) maps.prefetch(schedule);
   const Place place(schedule);
 #if !STREAM_K
   constexpr int last_tiles = 0, range = 0;
@@ -169,20 +183,20 @@ extern "C" __global__ void __launch_bounds__((WARPGROUPS + 1) * warpgroup_thread
                   static_cast<int>(last_wave.steps),
                   last_wave,
                   part_sums};
-  const InputMaps maps{a_map, a_edge_map, b_map, b_edge_map, b_map, b_map};
   const Ring ring(schedule, place);
   const int warp = warp_index();
-  if (threadIdx.x == WARPGROUPS * warpgroup_threads) {
-    maps.prefetch();
-    prefetch_map(c_map);
-  }
-  ring.init(warp == 4 * WARPGROUPS);
   if (warp >= 4 * WARPGROUPS) {
     if constexpr (WARPGROUPS > 1) shrink_registers<WARPGROUPS == 2 ? 40 : 56>();
-    if (warp == 4 * WARPGROUPS && elect_one()) {
-      load_tiles(Loader(maps, problem, schedule, place), ring, work, schedule, place);
+    if (warp > 4 * WARPGROUPS) {
+      const u32 thread = threadIdx.x % warpgroup_threads - 32;
+      if (!STREAM_K) prefetch_first_lines<96>(problem, tile_at(work.first, schedule, place), 0, thread);
+      return ring.wait_until_made();
     }
+    load_tiles(Loader(maps, problem, schedule, place), ring, work, schedule, place);
   } else {
+    ring.init();
+    ring.wait_until_made();
+    if (threadIdx.x == 0) prefetch_map(c_map);
     if constexpr (WARPGROUPS > 1) grow_registers<WARPGROUPS == 2 ? 232 : 152>();
     multiply_tiles(once_inputs_are_ready(problem), c_map, ring, work, schedule, place, warp);
   }

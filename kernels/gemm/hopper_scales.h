@@ -21,76 +21,70 @@ struct BlockScales {
 
 class ScaleReader {
  public:
-  TB_DEVICE ScaleReader(const Problem& p, const Tile& tile, int warp_row, int first_slab)
-      : p_(p), tile_(tile), warp_row_(warp_row), slab_(first_slab - 1) {
+  // `warp` counts within the team. Past the edges it reads the last ones.
+  TB_DEVICE ScaleReader(const Problem& p, const Tile& tile, int warp, int first_step)
+      : k_blocks_(ceil_div(static_cast<u32>(p.k), scale_block)),
+        own_slab_(first_step * SLABS + lane_index() % 4) {
     if constexpr (scale != Scale::block) return;
-    read_fours(first_slab & -4);
-    if (first_slab % 4 != 0) take_fours((first_slab & -4) + 4);
-    read_tokens(first_slab);
+    a_ = not_read_earlier(p.a_scale);  // which also keeps them from being worked out for every load
+    b_ = not_read_earlier(p.b_scale);
+    TB_UNROLL for (int i = 0; i < count; ++i) {
+      const int other = i - 2 * row_blocks, row = lane_index() / 4;
+      const int index = other < 0
+                            ? (warp / 4 * row_blocks + i / 2) * wgmma_rows + warp % 4 * 16 + i % 2 * 8 + row
+                        : SWAP ? 8 * other + row
+                               : other * part_n;
+      rows_[i] = is_of_a(i) ? min(tile.m + index, static_cast<int>(p.m) - 1)
+                            : static_cast<u32>(b_row(p, tile, index)) / scale_block;
+    }
+    read_next();
   }
 
-  // Before each slab.
+  // Before each slab. Were the next four read in the same turn as the last are taken, the assembler would
+  // load into spare registers, and at once wait to copy those.
   TB_DEVICE void advance() {
     if constexpr (scale != Scale::block) return;
-    if (++slab_ % 4 == 0) take_fours(slab_ + 4);
-    TB_UNROLL for (int i = 0; SWAP && i < token_words; ++i)
-      tokens_[i] = next_tokens_[i];
-    read_tokens(slab_ + 1);
+    if (++turn_ % 4 == 0) {
+      TB_UNROLL for (int i = 0; i < count; ++i)
+        asm volatile("mov.b32 %0, %1;" : "=f"(held_[i]) : "f"(next_[i]));
+    } else if (turn_ % 4 == 1) {
+      read_next();
+    }
   }
+
+  // Tells the compiler how many slabs have passed, but for a multiple of four.
+  TB_DEVICE void has_given(int slabs) { turn_ = slabs - 1; }
 
   TB_DEVICE BlockScales of_block(int block) const {
     BlockScales scales;
     if constexpr (scale != Scale::block) return scales;
-    const auto of_slab = [&](int i) { return __shfl_sync(~0U, fours_[i], slab_, 4); };
+    const auto of_slab = [&](int i, int row) { return __shfl_sync(~0U, held_[i], 4 * row + turn_ % 4); };
     TB_UNROLL for (int half = 0; half < 2; ++half)
-      scales.row[half] = of_slab(2 * block + half);
-    TB_UNROLL for (int j = 0; j < BlockScales::columns; ++j) {
-      scales.column[j] = SWAP ? __shfl_sync(~0U, tokens_[j / 8], j / 2 * 8 + lane_index() % 4 * 2 + j % 2)
-                              : of_slab(2 * row_blocks + j);
-    }
+      scales.row[half] = of_slab(2 * block + half, lane_index() / 4);
+    TB_UNROLL for (int j = 0; j < BlockScales::columns; ++j)
+      scales.column[j] = of_slab(2 * row_blocks + (SWAP ? j / 2 : j),
+                                 SWAP ? lane_index() % 4 * 2 + j % 2 : lane_index() / 4);
     return scales;
   }
 
  private:
-  // A lane's rows, and without SWAP the parts of B. With SWAP the columns are tokens, one for each lane.
-  static constexpr int count = 2 * row_blocks + (SWAP ? 0 : parts), token_words = ceil_div(TILE_M, 32);
+  // One for each eight of the warp's rows. Then one for each eight tokens with SWAP, or else each part of B.
+  static constexpr int count = 2 * row_blocks + (SWAP ? TILE_M / 8 : parts);
+  static TB_DEVICE bool is_of_a(int i) { return (i < 2 * row_blocks) != SWAP; }
 
-  // Past the edges these give the last ones.
-  TB_DEVICE u32 k_blocks() const { return ceil_div(static_cast<u32>(p_.k), scale_block); }
-  TB_DEVICE float of_a(int index, u32 slab) const {
-    const u32 token = min(tile_.m + index, static_cast<int>(p_.m) - 1);
-    return p_.a_scale[u64{token} * k_blocks() + min(slab, k_blocks() - 1)];
-  }
-  TB_DEVICE float of_b(int index, u32 slab) const {
-    const u32 block = static_cast<u32>(b_row(p_, tile_, index)) / scale_block;
-    return to_float(p_.b_scale[u64{block} * k_blocks() + min(slab, k_blocks() - 1)]);
-  }
-
-  TB_DEVICE void read_fours(int first_slab) {
-    const int slab = first_slab + lane_index() % 4;
+  TB_DEVICE void read_next() {
+    const u32 slab = min(own_slab_, k_blocks_ - 1);
+    own_slab_ += 4;
     TB_UNROLL for (int i = 0; i < count; ++i) {
-      const int row = warp_row_ + i / 2 * wgmma_rows + i % 2 * 8 + lane_index() / 4;
-      next_fours_[i] = i >= 2 * row_blocks ? of_b((i - 2 * row_blocks) * part_n, slab)
-                       : SWAP              ? of_b(row, slab)
-                                           : of_a(row, slab);
+      const u32 at = rows_[i] * k_blocks_ + slab;
+      next_[i] = is_of_a(i) ? a_[at] : to_float(b_[at]);
     }
   }
 
-  TB_DEVICE void take_fours(int next_slab) {
-    TB_UNROLL for (int i = 0; i < count; ++i)
-      fours_[i] = next_fours_[i];
-    read_fours(next_slab);
-  }
-
-  TB_DEVICE void read_tokens(int slab) {
-    TB_UNROLL for (int i = 0; SWAP && i < token_words; ++i)
-      next_tokens_[i] = of_a(min(32 * i + lane_index(), TILE_M - 1), slab);
-  }
-
-  const Problem& p_;
-  const Tile& tile_;
-  int warp_row_, slab_;
-  float fours_[count], next_fours_[count], tokens_[token_words], next_tokens_[token_words];
+  const float* a_;
+  const B_SCALE_TYPE* b_;
+  u32 k_blocks_, own_slab_, turn_ = ~0U, rows_[count];
+  float held_[count], next_[count];
 };
 
 }  // namespace tb::gemm

@@ -77,10 +77,10 @@ struct Tile {
 };
 
 // Numbers the clusters' tiles in bands, back and forth along n. A short kernel feels each division before its
-// first load, so those that give zero are skipped.
+// first load, so the trivial ones are skipped.
 TB_DEVICE Tile tile_at(u32 index, const Schedule& schedule, const Place& place) {
   const auto take = [&](u32 size) {
-    const u32 quotient = index < size ? 0 : index / size;
+    const u32 quotient = index < size ? 0 : size == 1 ? index : index / size;
     index -= quotient * size;
     return static_cast<int>(quotient);
   };
@@ -98,53 +98,34 @@ TB_DEVICE int b_row(const Problem& p, const Tile& tile, int index) {
   return index / part_n * out_n + min(tile.n + index % part_n, out_n - 1);
 }
 
-// The ring of stages, which a cluster's copies fill together: a stage is empty only when every block that
-// they write to has released it. Shared memory starts with the ring's barriers, and two more.
-class Ring : public BarrierRing {
+// Shared memory starts with the ring's barriers, some scratch, and two more barriers.
+class Ring : public ClusterRing {
  public:
   static constexpr int barrier_bytes = 1024;
 
   TB_DEVICE Ring(const Schedule& schedule, const Place& place)
-      : BarrierRing(dynamic_shared(), schedule.stages),
-        peers_(schedule.peers()),
-        peer_empty_(in_block(empty(0).address, place.first_peer + (lane_index() & (peers_ - 1)))) {}
+      : ClusterRing(dynamic_shared(), schedule.stages, schedule.peers(), place.first_peer) {}
 
-  // The whole block calls this once. The loader's warp makes the barriers itself, and so need not wait for
-  // the other warps before its first copy.
-  TB_DEVICE void init(bool is_loader) const {
-    if (is_loader) {
-      if (lane_index() == 0) {
-        spare().init(1);
-        if constexpr (CONSTANT_B) inputs_ready().init(1);
-      }
-      BarrierRing::init(1, 4 * team_size * peers_, lane_index());
-      __syncwarp();
-      arrive_named(15, blockDim.x);
-    } else {
-      sync_named(15, blockDim.x);
+  // The multiplying warps make the barriers, while the loader works out its first copy.
+  TB_DEVICE void init() const {
+    if (threadIdx.x == 32 * (4 * WARPGROUPS - 1)) {
+      spare().init(1);
+      if constexpr (CONSTANT_B) inputs_ready().init(1);
+      publish_barriers();
     }
-    if (peers_ > 1) meet_cluster();
+    __syncwarp();
+    ClusterRing::init(4 * team_size, 4 * WARPGROUPS);
   }
 
   static TB_DEVICE SharedAddress memory(int stage) {
     return dynamic_shared() + barrier_bytes + stage * STAGE_BYTES;
   }
   static TB_DEVICE Barrier spare() { return {dynamic_shared() + barrier_bytes - 8}; }
+  static TB_DEVICE SharedAddress scratch() { return dynamic_shared() + barrier_bytes - 384; }  // 256 bytes
   // Tells the loader, which cannot ask without waiting, that the previous kernel has ended.
   static TB_DEVICE Barrier inputs_ready() { return {spare().address - 8}; }
   static TB_DEVICE void tell_inputs_are_ready() {
     if (CONSTANT_B && threadIdx.x == 0) inputs_ready().arrive_expecting(0);
-  }
-
-  // For the loader, after its last step. A block must outlive the releases that other blocks send it, and a
-  // cluster barrier can overtake those.
-  TB_DEVICE void drain() {
-    for (int i = 0; peers_ > 1 && i < stages(); ++i, advance()) wait_until_empty();
-  }
-
-  // Each warp of the team calls this when it has read `stage`.
-  TB_DEVICE void release(int stage) const {
-    Barrier{peer_empty_ + stage_barrier_bytes * stage}.arrive_if(lane_index() < peers_);
   }
 
   // Hands the next stages back unread.
@@ -156,10 +137,6 @@ class Ring : public BarrierRing {
       release(stage());
     }
   }
-
- private:
-  int peers_;
-  SharedAddress peer_empty_;  // lane i tells peer i
 };
 
 // Waits for the previous kernel, and returns the problem in a form that cannot be read before that.

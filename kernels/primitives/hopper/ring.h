@@ -58,12 +58,17 @@ class BasicRing : public Position {
   TB_DEVICE explicit BasicRing(SharedAddress barriers, Size... size)
       : Position(size...), barriers_(barriers) {}
 
-  // A thread for each stage calls this once, and the block then synchronizes. The counts are the arrivals
-  // that fill a stage, and the warps that release it.
-  TB_DEVICE void init(int fillers, int readers, u32 thread = threadIdx.x) const {
-    if (thread >= stages()) return;
-    full(thread).init(fillers);
-    empty(thread).init(readers);
+  // The whole block calls this once, and then synchronizes. The counts are the arrivals that fill a stage,
+  // and the warps that release it. A warp's lanes could only make barriers one after another, so the first
+  // `warps` warps share the stages.
+  TB_DEVICE void init(int fillers, int readers, int warps = 4) const {
+    const int warp = warp_index();
+    if (warp >= warps || !elect_one()) return;
+#pragma unroll 1
+    for (int stage = warp; stage < stages(); stage += warps) {
+      full(stage).init(fillers);
+      empty(stage).init(readers);
+    }
     publish_barriers();
   }
 
@@ -78,6 +83,10 @@ class BasicRing : public Position {
     full().wait(parity());
     return stage();
   }
+
+  // Within a straight run of code the assembler moves a wait for wgmma up, above the arithmetic that it
+  // should hide. Waiting again for a stage that is full ends the run.
+  TB_DEVICE void end_straight_code() const { wait_until_full(); }
 
   // For a loader's one thread: waits for the stage, and gives the barrier for copies of that many bytes.
   TB_DEVICE Barrier claim(int bytes) const {
@@ -99,6 +108,38 @@ class BasicRing : public Position {
 
 struct BarrierRing : BasicRing<WrappingPosition> {
   TB_DEVICE BarrierRing(SharedAddress barriers, int stages) : BasicRing(barriers, stages) {}
+};
+
+// A ring that the copies of `peers` blocks in a cluster fill together. A stage is empty only when all of them
+// have released it. They are a power of two, with ranks from `first_peer`.
+class ClusterRing : public BarrierRing {
+ public:
+  TB_DEVICE ClusterRing(SharedAddress barriers, int stages, int peers, int first_peer)
+      : BarrierRing(barriers, stages),
+        peers_(peers),
+        peer_empty_(in_block(empty(0).address, first_peer + (lane_index() & (peers - 1)))) {}
+
+  TB_DEVICE void init(int readers, int warps) const { BarrierRing::init(1, readers * peers_, warps); }
+  // Every warp calls this before it uses the ring.
+  TB_DEVICE void wait_until_made() const {
+    __syncwarp();
+    sync_named(15, blockDim.x);
+    if (peers_ > 1) meet_cluster();
+  }
+
+  // For the loader, after its last step. A block must outlive the releases that other blocks send it, and a
+  // cluster barrier can overtake those.
+  TB_DEVICE void drain() {
+    for (int i = 0; peers_ > 1 && i < stages(); ++i, advance()) wait_until_empty();
+  }
+
+  TB_DEVICE void release(int stage) const {
+    Barrier{peer_empty_ + stage_barrier_bytes * stage}.arrive_if(lane_index() < peers_);
+  }
+
+ private:
+  int peers_;
+  SharedAddress peer_empty_;  // lane i tells peer i
 };
 
 }  // namespace tb::hopper

@@ -50,6 +50,15 @@ const Table& attention_table() {
       model("gfx942", "attention_backward", "tokens=2048 heads=64 kv_heads=8 head_dim=128"),
   };
   static const std::vector<Case> forward_only{
+      // Scores so far apart that later ones overflow the weights of an earlier peak.
+      {.op = "attention",
+       .shape = "tokens=900 heads=2 kv_heads=1 head_dim=128",
+       .x_range = {{-60, 60}},
+       .size = Size::large},
+      {.op = "attention",
+       .shape = "tokens=900 heads=2 kv_heads=1 head_dim=72 dtype=f16",
+       .x_range = {{-9, 9}},
+       .size = Size::large},
       {"attention", "tokens=170 heads=2 kv_heads=1 head_dim=72 sequences=4 packed=true sinks=true lse=true",
        Rows::padded},
       {"attention", "tokens=150 heads=2 kv_heads=2 head_dim=80 window=70 capped=true dtype=f16"},

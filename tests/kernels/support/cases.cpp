@@ -68,7 +68,7 @@ OperatorSource Case::source() const {
     return std::abs(x) > 1e30 ? fmt::format("{:.0f} * 10 ** 30", x / 1e30) : fmt::format("{:.0f}", x);
   };
   for (Json& argument : json["args"]) {
-    if (argument["name"] == "x")
+    if (argument["name"] == "x" || argument["name"] == "k")
       argument["fill"] = {{"min", spell(x_range->first)}, {"max", spell(x_range->second)}};
   }
   loaded.definition = parse_definition(json.dump(), op);
@@ -109,6 +109,7 @@ bool takes(const Case& each, std::string_view variant) {
   const auto has = [&](std::string_view setting) { return each.shape.find(setting) != std::string::npos; };
   if (variant == each.not_for) return false;
   if (variant == "hopper_tall") return has("head_dim=64") || has("head_dim=72") || has("head_dim=80");
+  if (variant == "hopper_many_heads") return has("heads=128") || (has("heads=40") && !has("fp8"));
   if (each.op != "moe") return true;
   if (has("w_dtype=mxfp4") && has("a_dtype=fp8")) return variant != "hopper" && variant != "streaming";
   return variant != "scaled" && (variant != "streaming" || !has("w_dtype=") || has("a_dtype="));

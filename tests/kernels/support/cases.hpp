@@ -28,7 +28,7 @@ struct Case {
   std::string op;
   std::string shape;
   Rows rows = Rows::dense;                             // only `plain` is bound to take skewed ones
-  std::optional<std::pair<double, double>> x_range{};  // in place of the definition's
+  std::optional<std::pair<double, double>> x_range{};  // of x or k, in place of the definition's
   Edit to_prepare{};                                   // for other test data
   Size size = Size::small;
   std::string target{};   // of a model's case

@@ -113,6 +113,8 @@ const Table& decode_table() {
       large("mla_decode", "batch=5 heads=128 context=700"),
       large("mla_decode", "batch=4 heads=40 context=900 query_tokens=3 page_size=128 cache_dtype=fp8",
             Rows::padded),
+      large("mla_decode", "batch=150 heads=40 context=300 query_tokens=3 page_size=16 dtype=f16",
+            Rows::padded),
       large("mla_decode", "batch=300 heads=8 context=130 page_size=16 dtype=f16"),
       model("gfx942", "paged_attention", "batch=32 heads=64 kv_heads=8 context=4096 cache_dtype=fp8"),
       model("gfx1201", "paged_attention", "batch=32 heads=64 kv_heads=8 context=4096 cache_dtype=fp8"),
