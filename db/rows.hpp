@@ -33,9 +33,13 @@ constexpr std::string_view failed = "failed";
 namespace role {
 constexpr std::string_view plain = "plain";
 constexpr std::string_view general = "general";
+constexpr std::string_view spare = "spare";
 constexpr std::string_view reference = "reference";
 constexpr std::string_view prepare = "prepare";
 }  // namespace role
+
+// A spare goes before a winner if its estimate is this much lower.
+constexpr double spare_handicap = 1.02;
 
 namespace ruling {
 constexpr std::string_view ban = "ban";

@@ -14,14 +14,14 @@
 namespace tb {
 namespace {
 
-constexpr std::size_t most_rivals = 12;
+constexpr std::size_t most_rivals = 10;
 constexpr float most_capacity_distance = 0.1F;  // between shapes that differ in nothing else
 // A scaled time is less sure the further it was carried: this much for each factor of e in a dim.
 constexpr double doubt_per_distance = 0.05;
 // Winners were timed at different temperatures, so half of an estimate's error, up to this much, is put down
 // to that.
 constexpr double most_drift = 0.15;
-// A fallback was never timed, so it goes before a winner only if its estimate is this much lower.
+// A general kernel was never timed, so it goes before a winner only if its estimate is this much lower.
 constexpr double fallback_handicap = 2;
 
 }  // namespace
@@ -84,6 +84,7 @@ class Selector::Round {
     const StoredKernel* kernel = nullptr;
     const WinnerRow* winner = nullptr;
     double calibration = 1;
+    double doubt = 1;
   };
 
   [[nodiscard]] const BansAndPins& bans_and_pins() const { return selector_.catalog_.contents().rules; }
@@ -111,14 +112,19 @@ class Selector::Round {
                    std::ranges::find_if(rivals, [&](const Rival& rival) { return admits(*rival.kernel); }));
     }
     const StoredKernel* const checked = rivals.empty() ? nullptr : rivals.front().kernel;
-    const double calibration = rivals.empty() ? 1 : rivals.front().calibration;
+    const Rival leader = rivals.empty() ? Rival{} : rivals.front();
     std::vector<const StoredKernel*> general;
+    std::vector<double> handicaps;
     for (const auto& [role, kernel] : shelf.fallbacks) {
-      if (role == role::general && travels(shelf, *kernel) && problem_for(*kernel) != nullptr)
-        general.push_back(kernel);
+      if (role != role::general && role != role::spare) continue;
+      if (!travels(shelf, *kernel) || problem_for(*kernel) == nullptr) continue;
+      general.push_back(kernel);
+      handicaps.push_back(role == role::spare ? spare_handicap * leader.doubt : fallback_handicap);
     }
-    for (std::size_t index = 0; const auto& [formula, problem, cost] : estimate(general))
-      insert(rivals, {cost ? *cost * calibration * fallback_handicap : HUGE_VAL, general[index++]});
+    for (std::size_t index = 0; const auto& [formula, problem, cost] : estimate(general)) {
+      insert(rivals, {cost ? *cost * leader.calibration * handicaps[index] : HUGE_VAL, general[index]});
+      ++index;
+    }
     return std::ranges::any_of(rivals, [&](const Rival& rival) {
       const Match own_device = rival.winner != nullptr ? Match::near_shape : Match::fallback;
       return (rival.kernel == checked || admits(*rival.kernel)) &&
@@ -150,10 +156,10 @@ class Selector::Round {
       const auto [index, distance] = nearest[next++];
       const Entry& entry = shelf.entries[index];
       const double calibration = cost ? selector_.calibration(shelf, index) : 1;
+      const double doubt = 1 + doubt_per_distance * distance;
       // Without an estimate only nearness speaks, and those with one go first.
-      const double score =
-          cost ? *cost * calibration * (1 + doubt_per_distance * distance) : 1e30 * (1 + distance);
-      insert(rivals, {score, entry.kernel, entry.row, calibration});
+      const double score = cost ? *cost * calibration * doubt : 1e30 * (1 + distance);
+      insert(rivals, {score, entry.kernel, entry.row, calibration, doubt});
     }
     return rivals;
   }

@@ -10,6 +10,7 @@
 #include "tunebook/tunebook.h"
 #include "tuner/files.hpp"
 #include "tuner/session/pretuned.hpp"
+#include "tuner/session/untried.hpp"
 
 namespace tb::test {
 namespace {
@@ -37,6 +38,18 @@ TEST(HopperGemm, AdmitsEveryConfigOfItsTable) {
   for (const HopperConfig& each : hopper_cases())
     EXPECT_NE(most_promising(on_h100(std::string{each.shape}), each.variant, each.params), std::nullopt)
         << each;
+}
+
+TEST(HopperGemm, WithoutOverlapAConfigKeepsItsTileAndLosesItsPrefetch) {
+  const Problem problem = on_h100("m=256 n=8192 k=1024");
+  const auto with = [&](const std::string& overlap) {
+    return most_promising(problem, "hopper_persistent",
+                          "TILE_M=128 TILE_N=128 PING_PONG=false CLUSTER_M=2 CLUSTER_N=1 " + overlap)
+        .value();
+  };
+  EXPECT_EQ(without_overlap(problem, with("OVERLAP=true PREFETCH_MIB=4")), with("OVERLAP=false"));
+  EXPECT_EQ(without_overlap(problem, with("OVERLAP=false")), std::nullopt);
+  EXPECT_EQ(without_overlap(problem, most_promising(problem, "hopper_stream").value()), std::nullopt);
 }
 
 TEST_F(HopperCode, EveryConfigOfTheTableCompiles) {

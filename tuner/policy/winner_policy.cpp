@@ -102,9 +102,8 @@ TrialList close_finalists(const Standings& standings) {
 }
 
 TrialList lone_finalists(const Standings& standings, const KindOf& kind_of) {
-  constexpr double longest_us = 500;  // overlap saves a few microseconds, which is a hundredth of this
-  constexpr std::size_t most_kinds = 5, most = 6;
-  if (standings.incumbent() == nullptr || standings.winner->us > longest_us) return {};
+  constexpr std::size_t most_kinds = 7, most = 8;
+  if (standings.incumbent() == nullptr || standings.winner->us > longest_lone_us) return {};
   return varied_finalists(standings, kind_of, most_kinds, most, reach_of(*standings.ranked().front()));
 }
 

@@ -55,6 +55,8 @@ std::size_t winner_of_round(const Standings& standings, std::span<const double> 
 // not. Empty without an incumbent.
 TrialList close_finalists(const Standings& standings);
 
+constexpr double longest_lone_us = 500;  // overlap saves a few microseconds, which is a hundredth of this
+
 // Who is timed beside a foreign kernel, the incumbent first. Kernels of one kind tend to lose the same there,
 // so the fastest of each other kind goes before the runners-up. Empty without an incumbent, or if its
 // launches are too long for their neighbours to matter.

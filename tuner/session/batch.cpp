@@ -1,6 +1,7 @@
 #include "tuner/session/batch.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 #include "spaces/support/hash.hpp"
 #include "tuner/session/pretuned.hpp"
@@ -42,16 +43,6 @@ std::vector<Config> first_configs(Context& context, Batch& batch,
   return first;
 }
 
-// The default coefficients were fitted on CPUs, and on the targets that have pre-tuned configs.
-bool has_fitted_costs(const Problem& problem) {
-  const DeviceInfo& device = problem.device();
-  const auto is_fitted = [&](const Variant& variant) {
-    return std::ranges::count(variant.fitted_targets, device.target) != 0;
-  };
-  return device.backend == Backend::cpu || std::ranges::any_of(problem.definition().variants, is_fitted) ||
-         std::ranges::count(built_in_pretuned(), device.target, &PretunedFile::target) != 0;
-}
-
 // A point inside a range only has to tell a few configs apart.
 std::optional<Proposal> propose_contest(const Batch& batch, const std::function<bool(const Config&)>& allow) {
   Proposal proposal;
@@ -89,7 +80,34 @@ Proposal propose_next(Context& context, Precedents& precedents, Batch& batch, st
   return proposal;
 }
 
+// The search seldom tries the best configs without overlap, since trials run back to back. But a lone call
+// often prefers them so.
+std::vector<Config> for_lone_calls(const Context& context, const Batch& batch, std::size_t most) {
+  constexpr std::size_t leaders = 3;
+  const Task& task = *batch.task;
+  const TrialList ranked = batch.history.standings().ranked();
+  std::vector<Config> configs;
+  for (const TrialRow* trial : ranked | std::views::take(leaders)) {
+    if (*trial->us > longest_lone_us || configs.size() == most) break;
+    const auto config = without_overlap(batch.problem, batch.history.candidate_of(*trial).config);
+    if (!config || std::ranges::count(configs, *config) != 0) continue;
+    const std::string id = config_id(task.definition(), *config);
+    if (batch.history.find(id) == nullptr && !context.bans_and_pins.bans(task.key, id))
+      configs.push_back(*config);
+  }
+  return configs;
+}
+
 }  // namespace
+
+bool has_fitted_costs(const Problem& problem) {
+  const DeviceInfo& device = problem.device();
+  const auto is_fitted = [&](const Variant& variant) {
+    return std::ranges::count(variant.fitted_targets, device.target) != 0;
+  };
+  return device.backend == Backend::cpu || std::ranges::any_of(problem.definition().variants, is_fitted) ||
+         std::ranges::count(built_in_pretuned(), device.target, &PretunedFile::target) != 0;
+}
 
 std::string search_id(const Operator& op, const DeviceModel& model, const TuneSettings& settings) {
   std::string id = hash_id({op.row.id, settings.must_repeat ? "repeats" : ""});
@@ -134,6 +152,8 @@ Batch plan_batch(Context& context, Precedents& precedents, const Task& task, con
   const std::size_t tried = batch.history.trials.size();
   const std::size_t allowed = settings.evals ? *settings.evals - std::min(*settings.evals, tried) : SIZE_MAX;
   Proposal proposal = propose_next(context, precedents, batch, std::min(plan.size, allowed));
+  if (proposal.configs.empty() && task.contest.empty() && !settings.is_for_engine)
+    proposal.configs = for_lone_calls(context, batch, allowed);
   // A search ends with `plain`, where that is quick enough to be the reference: no winner may be slower.
   const Definition& definition = task.definition();
   const bool has_one_plain =

@@ -32,6 +32,9 @@ struct BatchPlan {
 // The variants that name a library and admit the problem.
 std::vector<std::size_t> library_variants(const Problem& problem);
 
+// The default coefficients were fitted on CPUs, and on the targets that have pre-tuned configs.
+bool has_fitted_costs(const Problem& problem);
+
 // With no candidates.
 Batch empty_batch(Context& context, const Task& task);
 Batch plan_batch(Context& context, Precedents& precedents, const Task& task, const BatchPlan& plan);

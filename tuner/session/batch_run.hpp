@@ -58,6 +58,8 @@ WinnerRow winner_row(const BatchRun& run, const Candidate& candidate, WinnerRow 
 
 // Makes `plain` the last resort in place of any earlier edition, unless it fails on ragged shapes.
 void keep_plain(BatchRun& run);
+// Stores a kernel for other shapes, unless it fails on ragged ones.
+bool keep_as_fallback(BatchRun& run, Candidate candidate, std::string_view role);
 // Checks the winner on ragged shapes, and stores the general kernels that pass that check too.
 void keep_fallbacks(BatchRun& run, const Candidate& winner);
 

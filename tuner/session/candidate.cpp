@@ -82,9 +82,9 @@ void Candidate::store(Database& database) const {
 void store_fallback(Database& database, const Candidate& candidate, std::string_view role) {
   const FallbackRow row{candidate.model->row.id, candidate.op->row.op, candidate.kernel.options,
                         std::string{role}, candidate.kernel.id};
-  // General kernels differ in their configs. The others differ only where they bake in a shape.
-  const char* same_purpose =
-      role == role::general ? "config = ?6 OR definition != ?7" : "macros = ?5 OR definition != ?7";
+  // General and spare kernels differ in their configs. The others differ only where they bake in a shape.
+  const char* same_purpose = role == role::general || role == role::spare ? "config = ?6 OR definition != ?7"
+                                                                          : "macros = ?5 OR definition != ?7";
   database.remove<FallbackRow>(fmt::format("WHERE device = ?1 AND op = ?2 AND options = ?3 AND role = ?4 AND "
                                            "EXISTS (SELECT 1 FROM kernels WHERE id = kernel AND ({}))",
                                            same_purpose),

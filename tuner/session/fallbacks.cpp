@@ -34,18 +34,17 @@ bool serves_others(BatchRun& run, const Candidate& candidate) {
   return check_ragged(run, candidate) == Ragged::passed;
 }
 
-bool keep_as_general(BatchRun& run, Candidate candidate) {
+}  // namespace
+
+bool keep_as_fallback(BatchRun& run, Candidate candidate, std::string_view role) {
   const History::Entry* trial = run.history.find(candidate.config_row.id);
   if (trial != nullptr && trial->row.status != status::ok) return false;
   if (run.batch.problem.bakes_shape(candidate.config)) return false;
   if (candidate.submit(run.context.compilers).build().status != status::ok || !serves_others(run, candidate))
     return false;
-  run.context.shared_database.write(
-      [&](Database& database) { store_fallback(database, candidate, role::general); });
+  run.context.shared_database.write([&](Database& database) { store_fallback(database, candidate, role); });
   return true;
 }
-
-}  // namespace
 
 void keep_plain(BatchRun& run) {
   const Candidate& plain = run.batch.essentials.plain;
@@ -61,13 +60,15 @@ void keep_plain(BatchRun& run) {
 void keep_fallbacks(BatchRun& run, const Candidate& winner) {
   const bool winner_is_general = serves_others(run, winner) && !run.batch.problem.bakes_shape(winner.config);
   for (const auto& list : run.batch.generals)
-    std::ranges::find_if(list, [&](const Candidate& candidate) { return keep_as_general(run, candidate); });
+    std::ranges::find_if(
+        list, [&](const Candidate& candidate) { return keep_as_fallback(run, candidate, role::general); });
   if (winner_is_general || !run.batch.is_last) return;
   constexpr std::size_t most_tries = 32;
   TrialList ranked = run.history.standings().ranked();
   ranked.resize(std::min(ranked.size(), most_tries));
-  std::ranges::find_if(
-      ranked, [&](const TrialRow* trial) { return keep_as_general(run, run.history.candidate_of(*trial)); });
+  std::ranges::find_if(ranked, [&](const TrialRow* trial) {
+    return keep_as_fallback(run, run.history.candidate_of(*trial), role::general);
+  });
 }
 
 }  // namespace tb

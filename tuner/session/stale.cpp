@@ -67,8 +67,8 @@ void mark_stale_winners(Database& database, const Operator& op, const Fleet& fle
     database.erase<LibraryWinnerRow>(winner.device, winner.op, winner.shape);
     const std::string& options = file.contents().kernels.at(winner.kernel).options;
     if (!renewed.emplace(winner.device, options).second) continue;
-    database.remove<FallbackRow>("WHERE device = ? AND op = ? AND options = ? AND role = ?", winner.device,
-                                 winner.op, options, role::general);
+    database.remove<FallbackRow>("WHERE device = ? AND op = ? AND options = ? AND role IN (?, ?)",
+                                 winner.device, winner.op, options, role::general, role::spare);
     for (KernelRow& kernel :
          database.all<KernelRow>("WHERE options = ? AND ragged != ? AND id IN (SELECT kernel FROM trials "
                                  "WHERE device = ?3 AND op = ?4 "

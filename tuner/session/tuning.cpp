@@ -5,7 +5,9 @@
 #include "runtime/driver/chips.hpp"
 #include "tuner/session/ranges.hpp"
 #include "tuner/session/schedule.hpp"
+#include "tuner/session/spares.hpp"
 #include "tuner/session/stale.hpp"
+#include "tuner/trial/user_data.hpp"
 
 namespace tb {
 namespace {
@@ -105,25 +107,45 @@ void run_team(Context& context, Team& team) {
   }
 }
 
-void run_chains(Context& context, Team& team) {
+// Gives each item to a device, until the time is up. `what` says what is missing if one fails.
+template <class Items, class Job>
+void on_one_device(Context& context, Team& team, const Items& items, std::string_view what, Job job) {
   const auto device =
       std::ranges::find_if(team.devices, [](const auto& each) { return each.worker != nullptr; });
-  for (const Chain& chain : team.chains) {
+  for (const auto& item : items) {
     if (device == team.devices.end() || context.stop.requested() || context.out_of_time()) return;
     try {
-      if (const auto outcome = run_chain_round(context, *device->worker, chain))
-        team.timed_chains.push_back(*outcome);
+      job(*device->worker, item);
     } catch (const ShapeFailed& failed) {
-      context.console.note_once("warning: a layer could not be timed as a whole: " + failed.message);
+      context.console.note_once(fmt::format("warning: {}: {}", what, failed.message));
     } catch (const DeviceFailed& failed) {
+      device->worker.reset();
       return context.console.note(
           fmt::format("warning: {} is set aside: {}", device->member->label, failed.message));
     }
   }
 }
 
+// One for each operator and set of options. An engine launches only what was tuned, so it needs none.
+std::vector<const Task*> tasks_with_spares(const Context& context, const Schedule& schedule) {
+  std::vector<const Task*> tasks = tasks_of(schedule);
+  std::set<std::pair<const Operator*, std::string>> seen;
+  std::erase_if(tasks, [&](const Task* task) {
+    return context.settings.is_for_engine || context.trials == 0 || has_input_files(task->definition()) ||
+           !seen.emplace(task->op, options_key(task->definition(), task->shape.options)).second;
+  });
+  return tasks;
+}
+
 void finish_team(Context& context, Team& team) {
-  run_chains(context, team);
+  on_one_device(context, team, team.chains, "a layer could not be timed as a whole",
+                [&](DeviceWorker& device, const Chain& chain) {
+                  if (const auto outcome = run_chain_round(context, device, chain))
+                    team.timed_chains.push_back(*outcome);
+                });
+  on_one_device(context, team, tasks_with_spares(context, *team.schedule),
+                "a spare kernel could not be checked",
+                [&](DeviceWorker& device, const Task* task) { keep_spares(context, device, *task); });
   // A context takes a while to end, so a team's end together.
   std::vector<std::jthread> ending;
   ending.reserve(team.devices.size());

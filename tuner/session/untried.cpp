@@ -20,7 +20,41 @@ bool needs_workspace(const Problem& problem, const Config& config) {
   }
 }
 
+bool overlaps(const Problem& problem, const Config& config) {
+  return std::ranges::any_of(problem.launch(config).steps, &Step::overlap);
+}
+
+std::vector<Config> with_one_change(const Definition& definition, const std::vector<Config>& configs) {
+  std::vector<Config> changed;
+  for (const Config& config : configs) {
+    const std::vector<Param>& params = definition.variants[config.variant].params;
+    for (std::size_t index = 0; index < params.size(); ++index) {
+      for (const Value& value : params[index].values) {
+        if (value != config.params[index]) changed.emplace_back(config).params[index] = value;
+      }
+    }
+  }
+  return changed;
+}
+
 }  // namespace
+
+std::optional<Config> without_overlap(const Problem& problem, const Config& config) {
+  if (!overlaps(problem, config)) return std::nullopt;
+  const Macros macros = problem.macros(config);
+  std::vector<Config> others{config};
+  for (int changes = 1; changes <= 2; ++changes) {
+    others = with_one_change(problem.definition(), others);
+    for (const Config& other : others) {
+      try {
+        if (problem.admits(other) && !overlaps(problem, other) && problem.macros(other) == macros)
+          return other;
+      } catch (const Error&) {  // NOLINT(bugprone-empty-catch): its sizes overflow
+      }
+    }
+  }
+  return std::nullopt;
+}
 
 std::function<bool(const Config&)> unbanned(const Definition& definition, const std::string& shape,
                                             const BansAndPins& bans_and_pins) {

@@ -16,6 +16,10 @@ std::function<bool(const Config&)> unbanned(const Definition& definition, const 
 std::vector<Config> most_promising(const Problem& problem, std::size_t count,
                                    const std::function<bool(const Config&)>& allow = {});
 
+// The config that launches the same code without overlapping other kernels, and differs in one parameter or
+// else in two. Empty if there is none, or if `config` itself does not overlap.
+std::optional<Config> without_overlap(const Problem& problem, const Config& config);
+
 // The fallbacks of a set of options: configs with no dims baked in, never `plain`, in lists that each have
 // their best first. Two lists run awkward shapes and layouts, at about this size and at a large one. Others
 // are added where those would be slow: for aligned calls with one token or many, for a caller with no
