@@ -2,6 +2,9 @@
 
 It records the calls of each row, tunes them into FOLDER/rivals.db, and times every case against each of its
 peers with tunebook.compare. A speed is the fastest peer's time over ours. Tuning resumes if it was begun.
+
+Some rows compare files of our own. minute.db has the row llama70b, tuned until the search stops by itself,
+which takes about a minute. night.db is a copy that gets nine minutes more.
 """
 
 import argparse
@@ -17,7 +20,7 @@ from pathlib import Path
 from unittest import mock
 
 import torch
-from cases import KNOWN, ROWS
+from cases import ROWS
 
 import tunebook
 
@@ -40,6 +43,19 @@ def tune(makers, database, **flags):
         tunebook.tune(None, list(Path(folder).glob("*.json")), db=database, no_library=True, **flags)
 
 
+def tune_files(flags):
+    minute, night, rivals = (flags.folder / f"{name}.db" for name in ("minute", "night", "rivals"))
+    if any(name.startswith(("untuned", "night")) for name in flags.rows):
+        tune(ROWS["llama70b"], minute, evals=flags.evals)
+        if not rivals.exists():
+            shutil.copyfile(minute, rivals)
+    if any(name.startswith("night") for name in flags.rows) and not night.exists():
+        shutil.copyfile(minute, night)
+        tune(ROWS["llama70b"], night, budget="9m")
+    if makers := [maker for name in flags.rows if name != "night" for maker in ROWS[name]]:
+        tune(makers, rivals, budget=flags.budget, evals=flags.evals)
+
+
 def against(ours, peer, case):
     """Our time and the peer's, in µs."""
     prepared = peer(*case.tensors)
@@ -57,14 +73,19 @@ def against(ours, peer, case):
     return times.ours_us - follower_us, times.theirs_us - follower_us
 
 
-def figure(book, known, case):
+def figure(books, case):
     """The speed against the fastest peer, or the rate in TB/s."""
-    ours = functools.partial(case.ours, known if case.is_untuned else book)
+    book, other_book = map(books, case.files)
+    ours = functools.partial(case.ours, book)
     if case.bytes:
         ours_us = tunebook.compare(ours, ours, *case.tensors, rounds=4, calls=4).ours_us
         print(f"    {ours_us:.2f} µs; {case.bytes / ours_us / 1e6:.2f} TB/s", flush=True)
         return case.bytes / ours_us / 1e6
-    own = {"our other call": lambda *_: functools.partial(case.other_call, book)} if case.other_call else {}
+    own = (
+        {"our other call": lambda *_: functools.partial(case.other_call, other_book)}
+        if case.other_call
+        else {}
+    )
     speeds = []
     for name, peer in (case.peers | own).items():
         ours_us, theirs_us = against(ours, peer, case)
@@ -73,13 +94,13 @@ def figure(book, known, case):
     return min(speeds)
 
 
-def row_of(book, known, name):
+def row_of(books, name):
     """A row in which a case or a peer fails has no figure, since the rest could flatter us."""
     figures = []
     for maker in ROWS[name]:
         print(name, *maker.args, flush=True)
         try:
-            figures.append(figure(book, known, made(maker)))
+            figures.append(figure(books, made(maker)))
         except Exception:
             traceback.print_exc()
     if len(figures) < len(ROWS[name]):
@@ -99,17 +120,10 @@ def main():
         parser.error(f"there is no row {', '.join(sorted(unknown))}")
     torch.set_default_device("cuda")
     flags.folder.mkdir(parents=True, exist_ok=True)
-    database, known = flags.folder / "rivals.db", flags.folder / "known.db"
-    needs_known = any(name.startswith("untuned") for name in flags.rows)
-    if needs_known and not flags.tuned:
-        tune(ROWS[KNOWN], known, evals=flags.evals)  # no budget, whose spare time would go to more shapes
-        if not database.exists():
-            shutil.copyfile(known, database)
     if not flags.tuned:
-        makers = [maker for name in flags.rows for maker in ROWS[name]]
-        tune(makers, database, budget=flags.budget, evals=flags.evals)
-    books = tunebook.Book(database), tunebook.Book(known if needs_known else None)
-    table = {name: row_of(*books, name) for name in flags.rows}
+        tune_files(flags)
+    books = functools.cache(lambda name: tunebook.Book(flags.folder / f"{name}.db"))
+    table = {name: row_of(books, name) for name in flags.rows}
     print(f"\n{torch.cuda.get_device_name()}\n\n| row | geometric mean (worst) |\n|---|--:|")
     for name, figures in table.items():
         print(f"| {name} | {figures or 'failed'} |")

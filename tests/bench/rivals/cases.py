@@ -20,7 +20,7 @@ class Case:
     other_call: Callable | None = None  # the peer is this call of our own
     bytes: int = 0  # with no peer, the figure is the rate at which these are read
     is_lone: bool = False  # a small PyTorch kernel follows each call, and its time is taken off
-    is_untuned: bool = False  # ours comes from a file that holds only the row KNOWN
+    files: tuple[str, str] = ("rivals", "rivals")  # that serve `ours` and `other_call`
 
 
 def normal(*shape, over=1.0):
@@ -151,11 +151,11 @@ def lone_fp8(m, n, k):
     )
 
 
-def untuned(m, n, k):
+def between_files(m, n, k, *files):
     def multiply(book, a, b):
         return book.gemm(a, b)
 
-    return Case(multiply, (normal(m, k), normal(n, k)), {}, other_call=multiply, is_untuned=True)
+    return Case(multiply, (normal(m, k), normal(n, k)), {}, other_call=multiply, files=files)
 
 
 def fp8_blocks(m, n, k):
@@ -221,6 +221,10 @@ def grid(make, tokens, *sizes):
     return each_of(make, *((count, *each) for each, count in itertools.product(sizes, tokens)))
 
 
+def from_files(ours, other, tokens, weights):
+    return grid(between_files, tokens, *((*each, ours, other) for each in weights))
+
+
 DECODES = [
     (1, 8192, 64, 8),
     (32, 4096, 64, 8),
@@ -235,7 +239,8 @@ MIXTRAL, QWEN, DEEPSEEK = (4096, 1792, 8, 2), (2048, 768, 128, 8), (7168, 256, 2
 LLAMA_TOKENS = [1, *(2**power for power in range(3, 14))]
 LLAMA = [(10240, 8192), (8192, 8192), (57344, 8192), (8192, 28672)]
 LLAMA += [(1280, 8192), (8192, 1024), (7168, 8192), (8192, 3584)]
-KNOWN = "llama70b"
+UNTUNED_TOKENS = [3, 49, 87, 355, 1221, 2072, 3166]
+QWEN_72B = [(2560, 8192), (8192, 2048), (14784, 8192), (8192, 7392)]
 ROWS = {
     "prefill": each_of(
         prefill,
@@ -256,12 +261,12 @@ ROWS = {
     ),
     "fp8_blocks": grid(fp8_blocks, [4, 64, 256, 4096], (4096, 14336), (7168, 2048), (24576, 1536)),
     "int4": grid(int4, [1, 16, 64, 256, 4096], (6144, 4096), (4096, 14336)),
-    KNOWN: grid(lone_bf16, LLAMA_TOKENS, *LLAMA),
+    "llama70b": grid(lone_bf16, LLAMA_TOKENS, *LLAMA),
     "llama70b_fp8": grid(lone_fp8, LLAMA_TOKENS, *LLAMA),
-    "untuned_tokens": grid(untuned, [3, 49, 87, 355, 1221, 2072, 3166], *LLAMA),
-    "untuned_weights": grid(
-        untuned, [1, 32, 512, 4096], (2560, 8192), (8192, 2048), (14784, 8192), (8192, 7392)
-    ),
+    "untuned_tokens": from_files("minute", "rivals", UNTUNED_TOKENS, LLAMA),
+    "untuned_weights": from_files("minute", "rivals", [1, 32, 512, 4096], QWEN_72B),
+    "night": from_files("night", "minute", LLAMA_TOKENS, LLAMA),
+    "night_untuned": from_files("night", "rivals", UNTUNED_TOKENS, LLAMA),
     "experts": grid(experts, TOKENS, (*MIXTRAL, False), (*QWEN, False)),
     "fp8_experts": grid(experts, TOKENS, (*DEEPSEEK, True), (*QWEN, True)),
     "given_experts": grid(experts, TOKENS, (*MIXTRAL, False, True), (*QWEN, False, True)),
