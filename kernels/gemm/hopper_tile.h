@@ -98,7 +98,7 @@ TB_DEVICE int b_row(const Problem& p, const Tile& tile, int index) {
   return index / part_n * out_n + min(tile.n + index % part_n, out_n - 1);
 }
 
-// Shared memory starts with the ring's barriers, some scratch, and two more barriers.
+// Shared memory starts with the barriers of up to 47 stages, 256 bytes of scratch, and two more barriers.
 class Ring : public ClusterRing {
  public:
   static constexpr int barrier_bytes = 1024;
@@ -121,7 +121,7 @@ class Ring : public ClusterRing {
     return dynamic_shared() + barrier_bytes + stage * STAGE_BYTES;
   }
   static TB_DEVICE Barrier spare() { return {dynamic_shared() + barrier_bytes - 8}; }
-  static TB_DEVICE SharedAddress scratch() { return dynamic_shared() + barrier_bytes - 384; }  // 256 bytes
+  static TB_DEVICE SharedAddress scratch() { return dynamic_shared() + barrier_bytes - 16 - 256; }
   // Tells the loader, which cannot ask without waiting, that the previous kernel has ended.
   static TB_DEVICE Barrier inputs_ready() { return {spare().address - 8}; }
   static TB_DEVICE void tell_inputs_are_ready() {

@@ -85,6 +85,7 @@ class Selector::Round {
     const WinnerRow* winner = nullptr;
     double calibration = 1;
     double doubt = 1;
+    bool is_spare = false;
   };
 
   [[nodiscard]] const BansAndPins& bans_and_pins() const { return selector_.catalog_.contents().rules; }
@@ -114,22 +115,25 @@ class Selector::Round {
     const StoredKernel* const checked = rivals.empty() ? nullptr : rivals.front().kernel;
     const Rival leader = rivals.empty() ? Rival{} : rivals.front();
     std::vector<const StoredKernel*> general;
-    std::vector<double> handicaps;
+    std::vector<bool> are_spare;
     for (const auto& [role, kernel] : shelf.fallbacks) {
       if (role != role::general && role != role::spare) continue;
       if (!travels(shelf, *kernel) || problem_for(*kernel) == nullptr) continue;
       general.push_back(kernel);
-      handicaps.push_back(role == role::spare ? spare_handicap * leader.doubt : fallback_handicap);
+      are_spare.push_back(role == role::spare);
     }
     for (std::size_t index = 0; const auto& [formula, problem, cost] : estimate(general)) {
-      insert(rivals, {cost ? *cost * leader.calibration * handicaps[index] : HUGE_VAL, general[index]});
+      const double handicap = are_spare[index] ? spare_handicap * leader.doubt : fallback_handicap;
+      insert(rivals, {.score = cost ? *cost * leader.calibration * handicap : HUGE_VAL,
+                      .kernel = general[index],
+                      .is_spare = are_spare[index]});
       ++index;
     }
     return std::ranges::any_of(rivals, [&](const Rival& rival) {
       const Match own_device = rival.winner != nullptr ? Match::near_shape : Match::fallback;
       return (rival.kernel == checked || admits(*rival.kernel)) &&
-             offer(shelf, *rival.kernel, rival.winner,
-                   shelf.match == Match::exact ? own_device : shelf.match);
+             offer(shelf, *rival.kernel, rival.winner, shelf.match == Match::exact ? own_device : shelf.match,
+                   false, rival.is_spare);
     });
   }
 
@@ -250,9 +254,9 @@ class Selector::Round {
   }
 
   bool offer(const Shelf& shelf, const StoredKernel& kernel, const WinnerRow* winner, Match match,
-             bool is_lone_winner = false) {
+             bool is_lone_winner = false, bool is_spare = false) {
     const Problem& problem = *problem_for(kernel);
-    Choice choice{&kernel, winner, shelf.row, match, {}, is_lone_winner};
+    Choice choice{&kernel, winner, shelf.row, match, {}, is_lone_winner, is_spare};
     try {
       if (!has_its_macros(kernel, problem)) return false;
       choice.launch = problem.launch(kernel.config);

@@ -53,6 +53,7 @@ std::string Choice::reason() const {
       return fmt::format("it was compiled for {} by its estimated cost, and was never checked or timed",
                          device->target);
     default:
+      if (is_spare) return "it is a spare kernel, which promises less time here than the nearby winners";
       return "no winner suits this shape and layout, so a fallback runs";
   }
 }
@@ -163,7 +164,9 @@ Selector::Standing Selector::standing(const Problem& problem, const Choice& choi
   };
   if (choice.match == Match::exact) return wins(choice.winner) ? Standing::faster : Standing::not_faster;
   const std::vector<std::int64_t>& dims = problem.shape().dims;
-  if (choice.match != Match::near_shape || dims.empty()) return Standing::untuned;
+  const bool is_near =
+      choice.match == Match::near_shape || (choice.match == Match::fallback && choice.is_spare);
+  if (!is_near || dims.empty()) return Standing::untuned;
   const Shelf& shelf = shelves_.front();
   std::map<std::int64_t, const WinnerRow*> counts;
   for (std::size_t entry = 0; entry < shelf.entries.size(); ++entry) {

@@ -49,6 +49,7 @@ struct Choice {
   Match match = Match::exact;
   Launch launch;
   bool is_lone_winner = false;
+  bool is_spare = false;  // a fallback that stands in for the winners on either side
 
   // Whether it beat the vendor's library on this shape and device by more than the noise: beside a foreign
   // kernel, if it was timed so.

@@ -1,4 +1,5 @@
 // Spare kernels, for token counts between the tuned ones.
+#include "runtime/launch/bound_operator.hpp"
 #include "tests/support/toy.hpp"
 
 namespace tb::test {
@@ -37,11 +38,26 @@ TEST_F(Spares, ServeTheCountsThatTheWinnersTilesFitBadly) {
   EXPECT_THAT(launched("app.db", 120), testing::Pair("near_shape", 64));
 }
 
-TEST_F(Spares, MustPassTheCheck) {
-  define_with("blockDim.x == 48 ? 3 : 2");
+TEST_F(Spares, CountAsTunedForAnEngineLikeTheWinnersAroundThem) {
+  define_with("2");
   succeed(tuning_);
-  EXPECT_EQ(count("fallbacks WHERE role = 'spare'"), 0);
-  EXPECT_THAT(launched("tunebook.db", 70), testing::Pair("near_shape", 64));
+  const auto book =
+      std::make_shared<OpenBook>(read_contents(Database{"tunebook.db", Database::Access::read}));
+  const BoundOperator twice{book, {.name = "twice", .backend = Backend::cpu, .between = true}};
+  const std::array<std::int64_t, 1> rows{70};
+  const ChosenPlan chosen = twice.choose({.dims = rows});
+  EXPECT_TRUE(chosen.choice.is_spare);
+  EXPECT_TRUE(chosen.is_between);
+}
+
+TEST_F(Spares, MustBeRightWhereTheyArePreferredAndOnRaggedShapes) {
+  for (const std::string where : {"rows > 64 && rows % 2 == 0", "rows == 3"}) {
+    std::filesystem::remove("tunebook.db");
+    define_with("blockDim.x == 48 && (" + where + ") ? 3 : 2");
+    succeed(tuning_);
+    EXPECT_EQ(count("fallbacks WHERE role = 'spare'"), 0) << where;
+    EXPECT_THAT(launched("tunebook.db", 70), testing::Pair("near_shape", 64));
+  }
 }
 
 }  // namespace

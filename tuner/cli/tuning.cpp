@@ -225,8 +225,9 @@ void add_tuning(Command& root) {
   root.option("--db", flags.database, "The database to fill or resume");
   root.option("--device", flags.device,
               "cpu, hip:4-7, cuda:0,2 or all; default: the first GPU, or else the CPU");
-  root.option("--budget", flags.budget,
-              "Stop after this long, such as 8h. Spare time goes to more token counts and closer finals");
+  root.option(
+      "--budget", flags.budget,
+      "Stop after this long, such as 8h. Spare time goes to more token counts and longer final rounds");
   root.option("--evals", flags.evals,
               "Trials for each shape, counting earlier runs'; default: until more are unlikely to pay");
   root.option("--strategy", flags.strategy, "guided, exhaustive or random");

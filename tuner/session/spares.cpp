@@ -117,40 +117,66 @@ std::vector<Favourite> favourites_of(const std::vector<Sample>& samples, const C
   return favourites;
 }
 
-}  // namespace
+// Its id, if it is right where it is preferred and on ragged shapes.
+std::optional<std::string> keep_checked(Context& context, DeviceWorker& device, const Favourite& favourite) {
+  Batch batch = empty_batch(context, *favourite.task);
+  BatchRun run{context, device, batch};
+  device.set_stage(stage_of(run));
+  Candidate candidate{*favourite.task, batch.problem, favourite.config, context.settings.must_repeat};
+  if (candidate.submit(context.compilers).build().status != status::ok) return std::nullopt;
+  const TrialRequest check{candidate.code(context.shared_database), TrialRequest::check_only,
+                           context.settings.must_repeat};
+  if (device.ask(check).status != status::ok || !keep_as_fallback(run, candidate, role::spare))
+    return std::nullopt;
+  return candidate.kernel.id;
+}
 
-void keep_spares(Context& context, DeviceWorker& device, const Task& task) {
-  if (!counts_tokens(task.definition()) || !has_fitted_costs(task.problem())) return;
-  std::vector<Sample> samples = samples_in(
-      context.shared_database.read([&](const Database& database) { return wide_gaps(database, task); }),
-      task);
+std::set<std::string> keep_best(Context& context, DeviceWorker& device, std::vector<Sample> samples) {
   std::vector<Favourite> favourites = favourites_of(samples, context);
   const auto mean_gain = [&](const Favourite& favourite) {
     double gain = 0;
     for (const Sample& sample : samples) gain += sample.gain(favourite.config);
     return gain / static_cast<double>(samples.size());
   };
-  context.shared_database.write([&](Database& database) {
-    database.remove<FallbackRow>("WHERE device = ? AND op = ? AND options = ? AND role = ?",
-                                 task.model->row.id, task.op->row.op,
-                                 options_key(task.definition(), task.shape.options), role::spare);
-  });
-  for (std::size_t kept = 0; kept < most_spares && !favourites.empty();) {
-    std::vector<double> gains(favourites.size());
-    std::ranges::transform(favourites, gains.begin(), mean_gain);
-    const auto best = std::ranges::max_element(gains);
-    if (*best < least_mean_gain) return;
-    const auto place = favourites.begin() + (best - gains.begin());
-    const Favourite favourite = std::move(*place);
-    favourites.erase(place);
-    Batch batch = empty_batch(context, *favourite.task);
-    BatchRun run{context, device, batch};
-    device.set_stage(stage_of(run));
-    if (!keep_as_fallback(run, {*favourite.task, batch.problem, favourite.config, true}, role::spare))
-      continue;
-    for (Sample& sample : samples) sample.us /= std::exp(sample.gain(favourite.config));
-    ++kept;
+  std::set<std::string> kept;
+  while (kept.size() < most_spares && !favourites.empty()) {
+    const auto best = std::ranges::max_element(favourites, {}, mean_gain);
+    if (mean_gain(*best) < least_mean_gain) break;
+    if (const auto id = keep_checked(context, device, *best)) {
+      kept.insert(*id);
+      for (Sample& sample : samples) sample.us /= std::exp(sample.gain(best->config));
+    }
+    favourites.erase(best);
   }
+  return kept;
+}
+
+}  // namespace
+
+void keep_spares(Context& context, DeviceWorker& device, const Task& task) {
+  if (!counts_tokens(task.definition()) || !has_fitted_costs(task.problem())) return;
+  const auto stored = [&](const Database& database) {
+    return database.all<FallbackRow>("WHERE device = ? AND op = ? AND options = ? AND role = ?",
+                                     task.model->row.id, task.op->row.op,
+                                     options_key(task.definition(), task.shape.options), role::spare);
+  };
+  if (context.trials == 0 && !context.shared_database.read(stored).empty()) return;
+  const auto gaps =
+      context.shared_database.read([&](const Database& database) { return wide_gaps(database, task); });
+  std::set<std::string> kept;
+  try {
+    kept = keep_best(context, device, samples_in(gaps, task));
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::bad_input) throw;
+    throw ShapeFailed{error.kind(),
+                      error.what()};  // the definition does not allow for counts that nobody asked for
+  }
+  context.shared_database.write([&](Database& database) {
+    for (const FallbackRow& row : stored(database)) {
+      if (!kept.contains(row.kernel))
+        database.erase<FallbackRow>(row.device, row.op, row.options, row.role, row.kernel);
+    }
+  });
 }
 
 }  // namespace tb

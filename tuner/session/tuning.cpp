@@ -131,7 +131,7 @@ std::vector<const Task*> tasks_with_spares(const Context& context, const Schedul
   std::vector<const Task*> tasks = tasks_of(schedule);
   std::set<std::pair<const Operator*, std::string>> seen;
   std::erase_if(tasks, [&](const Task* task) {
-    return context.settings.is_for_engine || context.trials == 0 || has_input_files(task->definition()) ||
+    return context.settings.is_for_engine || has_input_files(task->definition()) ||
            !seen.emplace(task->op, options_key(task->definition(), task->shape.options)).second;
   });
   return tasks;

@@ -25,10 +25,12 @@ bool overlaps(const Problem& problem, const Config& config) {
 }
 
 std::vector<Config> with_one_change(const Definition& definition, const std::vector<Config>& configs) {
+  constexpr std::size_t most_values = 8;  // a parameter with more is no switch
   std::vector<Config> changed;
   for (const Config& config : configs) {
     const std::vector<Param>& params = definition.variants[config.variant].params;
     for (std::size_t index = 0; index < params.size(); ++index) {
+      if (params[index].values.size() > most_values) continue;
       for (const Value& value : params[index].values) {
         if (value != config.params[index]) changed.emplace_back(config).params[index] = value;
       }
