@@ -115,7 +115,7 @@ def main():
     parser.add_argument("--budget", help="for tuning")
     parser.add_argument("--evals", type=int, help="for tuning")
     parser.add_argument("--tuned", action="store_true", help="only time what the database holds")
-    flags = parser.parse_args()
+    flags = parser.parse_intermixed_args()
     if unknown := set(flags.rows) - set(ROWS):
         parser.error(f"there is no row {', '.join(sorted(unknown))}")
     torch.set_default_device("cuda")
