@@ -112,7 +112,6 @@ class Selector::Round {
       rivals.erase(rivals.begin(),
                    std::ranges::find_if(rivals, [&](const Rival& rival) { return admits(*rival.kernel); }));
     }
-    const StoredKernel* const checked = rivals.empty() ? nullptr : rivals.front().kernel;
     const Rival leader = rivals.empty() ? Rival{} : rivals.front();
     std::vector<const StoredKernel*> general;
     std::vector<bool> are_spare;
@@ -131,7 +130,7 @@ class Selector::Round {
     }
     return std::ranges::any_of(rivals, [&](const Rival& rival) {
       const Match own_device = rival.winner != nullptr ? Match::near_shape : Match::fallback;
-      return (rival.kernel == checked || admits(*rival.kernel)) &&
+      return (rival.kernel == leader.kernel || admits(*rival.kernel)) &&
              offer(shelf, *rival.kernel, rival.winner, shelf.match == Match::exact ? own_device : shelf.match,
                    false, rival.is_spare);
     });

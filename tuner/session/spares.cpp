@@ -168,8 +168,8 @@ void keep_spares(Context& context, DeviceWorker& device, const Task& task) {
     kept = keep_best(context, device, samples_in(gaps, task));
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::bad_input) throw;
-    throw ShapeFailed{error.kind(),
-                      error.what()};  // the definition does not allow for counts that nobody asked for
+    // Nobody asked for these counts, so a definition that fails on them does not end the run.
+    throw ShapeFailed{error.kind(), error.what()};
   }
   context.shared_database.write([&](Database& database) {
     for (const FallbackRow& row : stored(database)) {

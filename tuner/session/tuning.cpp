@@ -126,7 +126,7 @@ void on_one_device(Context& context, Team& team, const Items& items, std::string
   }
 }
 
-// One for each operator and set of options. An engine launches only what was tuned, so it needs none.
+// One for each operator and set of options. An engine has its own token counts tuned, so it gets none.
 std::vector<const Task*> tasks_with_spares(const Context& context, const Schedule& schedule) {
   std::vector<const Task*> tasks = tasks_of(schedule);
   std::set<std::pair<const Operator*, std::string>> seen;

@@ -12,9 +12,9 @@ TB_DEVICE int lane_row(int half) { return lane_index() / 4 + 8 * half; }
 TB_DEVICE int lane_column(int e) { return e / 4 * 8 + lane_index() % 4 * 2 + e % 2; }
 
 // Turns scores into weights, and sets the factors by which the sums so far shrink. If `Lazy`, a peak may lag
-// behind by 8, and then it gives false and sets none.
+// behind by 8, and then it sets none.
 template <bool Lazy, int Count>
-TB_DEVICE bool weigh(float (&scores)[Count], Softmax (&rows)[2], float (&factors)[2], Scoring scoring) {
+TB_DEVICE void weigh(float (&scores)[Count], Softmax (&rows)[2], float (&factors)[2], Scoring scoring) {
   float peaks[4] = {scores[0], scores[1], scores[2], scores[3]};
   TB_UNROLL for (int e = 4; e < Count; ++e)
     peaks[e % 4] = greater(peaks[e % 4], scores[e]);
@@ -29,7 +29,6 @@ TB_DEVICE bool weigh(float (&scores)[Count], Softmax (&rows)[2], float (&factors
   }
   TB_UNROLL for (int e = 0; e < Count; ++e)
     scores[e] = rows[half_of(e)].add(scoring(scores[e]));
-  return rises;
 }
 
 // Turns scores into weights under the peaks so far, without looking for higher ones. That does no harm while
