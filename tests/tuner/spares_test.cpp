@@ -1,4 +1,6 @@
 // Spare kernels, for token counts between the tuned ones.
+#include <csignal>
+
 #include "runtime/launch/bound_operator.hpp"
 #include "tests/support/toy.hpp"
 
@@ -58,6 +60,15 @@ TEST_F(Spares, MustBeRightWhereTheyArePreferredAndOnRaggedShapes) {
     EXPECT_EQ(count("fallbacks WHERE role = 'spare'"), 0) << where;
     EXPECT_THAT(launched("tunebook.db", 70), testing::Pair("near_shape", 64));
   }
+}
+
+TEST_F(Spares, AreKeptIfTheRunEndsInItsSpareTime) {
+  define_with("2; for (volatile long long count = rows; count == 96;) {}");  // the first count that is added
+  Running night{words("tune --op twice.json rows=64,128 --device cpu --budget 1h --timeout 10m")};
+  ASSERT_TRUE(eventually([] { return count("shapes") == 3; })) << night.errors_so_far();
+  ::kill(night.pid(), SIGINT);
+  EXPECT_EQ(night.wait().status, 130);
+  EXPECT_THAT(launched("tunebook.db", 70), testing::Pair("default", 48));
 }
 
 }  // namespace

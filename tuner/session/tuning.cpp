@@ -25,6 +25,7 @@ struct Team {
   std::vector<Chain> chains;
   std::unique_ptr<Schedule> schedule;
   std::vector<ChainOutcome> timed_chains;
+  bool is_in_spare_time = false;
 };
 
 void run_device(Context& context, Team& team, std::size_t index) {
@@ -68,11 +69,45 @@ std::vector<const Task*> tasks_of(const Schedule& schedule) {
   return tasks;
 }
 
+// Gives each item to a device, until the time is up. `what` says what is missing if one fails.
+template <class Items, class Job>
+void on_one_device(Context& context, Team& team, const Items& items, std::string_view what, Job job) {
+  const auto device =
+      std::ranges::find_if(team.devices, [](const auto& each) { return each.worker != nullptr; });
+  for (const auto& item : items) {
+    if (device == team.devices.end() || context.stop.requested() || context.out_of_time()) return;
+    try {
+      job(*device->worker, item);
+    } catch (const ShapeFailed& failed) {
+      context.console.note_once(fmt::format("warning: {}: {}", what, failed.message));
+    } catch (const DeviceFailed& failed) {
+      device->worker.reset();
+      return context.console.note(
+          fmt::format("warning: {} is set aside: {}", device->member->label, failed.message));
+    }
+  }
+}
+
+// For each operator and set of options. An engine has its own token counts tuned, so it gets none.
+void keep_all_spares(Context& context, Team& team) {
+  std::vector<const Task*> tasks = tasks_of(*team.schedule);
+  std::set<std::pair<const Operator*, std::string>> seen;
+  std::erase_if(tasks, [&](const Task* task) {
+    return context.settings.is_for_engine || has_input_files(task->definition()) ||
+           !seen.emplace(task->op, options_key(task->definition(), task->shape.options)).second;
+  });
+  on_one_device(context, team, tasks, "a spare kernel could not be checked",
+                [&](DeviceWorker& device, const Task* task) { keep_spares(context, device, *task); });
+}
+
 // Finds work for what is left of a budget, once every search has ended. False if nothing more would pay.
-bool use_spare_time(Context& context, Schedule& schedule) {
+bool use_spare_time(Context& context, Team& team) {
   const TuneSettings& settings = context.settings;
   if (!settings.budget || !settings.stops_itself() || context.stop.requested() || context.out_of_time())
     return false;
+  // The budget may end before finish_team chooses them for the narrower gaps.
+  if (!std::exchange(team.is_in_spare_time, true)) keep_all_spares(context, team);
+  Schedule& schedule = *team.schedule;
   // A plug-in judges a step by all its tuned counts together, so an engine's stay as they were asked for.
   std::vector<Task> midpoints;
   if (!settings.is_for_engine) midpoints = bisect_gaps(tasks_of(schedule), context.shared_database);
@@ -103,38 +138,8 @@ void run_team(Context& context, Team& team) {
     }
     if (more) continue;
     team.ranges.clear();  // they are covered
-    more = use_spare_time(context, *team.schedule);
+    more = use_spare_time(context, team);
   }
-}
-
-// Gives each item to a device, until the time is up. `what` says what is missing if one fails.
-template <class Items, class Job>
-void on_one_device(Context& context, Team& team, const Items& items, std::string_view what, Job job) {
-  const auto device =
-      std::ranges::find_if(team.devices, [](const auto& each) { return each.worker != nullptr; });
-  for (const auto& item : items) {
-    if (device == team.devices.end() || context.stop.requested() || context.out_of_time()) return;
-    try {
-      job(*device->worker, item);
-    } catch (const ShapeFailed& failed) {
-      context.console.note_once(fmt::format("warning: {}: {}", what, failed.message));
-    } catch (const DeviceFailed& failed) {
-      device->worker.reset();
-      return context.console.note(
-          fmt::format("warning: {} is set aside: {}", device->member->label, failed.message));
-    }
-  }
-}
-
-// One for each operator and set of options. An engine has its own token counts tuned, so it gets none.
-std::vector<const Task*> tasks_with_spares(const Context& context, const Schedule& schedule) {
-  std::vector<const Task*> tasks = tasks_of(schedule);
-  std::set<std::pair<const Operator*, std::string>> seen;
-  std::erase_if(tasks, [&](const Task* task) {
-    return context.settings.is_for_engine || has_input_files(task->definition()) ||
-           !seen.emplace(task->op, options_key(task->definition(), task->shape.options)).second;
-  });
-  return tasks;
 }
 
 void finish_team(Context& context, Team& team) {
@@ -143,9 +148,7 @@ void finish_team(Context& context, Team& team) {
                   if (const auto outcome = run_chain_round(context, device, chain))
                     team.timed_chains.push_back(*outcome);
                 });
-  on_one_device(context, team, tasks_with_spares(context, *team.schedule),
-                "a spare kernel could not be checked",
-                [&](DeviceWorker& device, const Task* task) { keep_spares(context, device, *task); });
+  keep_all_spares(context, team);
   // A context takes a while to end, so a team's end together.
   std::vector<std::jthread> ending;
   ending.reserve(team.devices.size());
