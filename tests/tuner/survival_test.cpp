@@ -166,5 +166,17 @@ TEST_F(Survival, LoadFromAnotherProgramGetsAWarning) {
               HasSubstr("another program seems to be using it"));
 }
 
+// They would pass for another program's load. Here the reference traps while a slow compiler is at work.
+TEST_F(Survival, TheCpuIsFirstUsedOnceOurOwnCompilersAreDone) {
+  const std::string marker = json(std::filesystem::absolute("compiling").string()).dump();
+  write_file("cxx", "grep -qs 'kind == 3' kernel.cpp && mkdir " + marker + " && sleep 4 && rmdir " + marker +
+                        "\nexec c++ \"$@\"\n");
+  std::filesystem::permissions("cxx", std::filesystem::perms::owner_all);
+  edit("plain.hip", "  z[i] =", "  if (access(" + marker + ", 0) == 0) __trap();\n  z[i] =");
+  write_file("plain.hip", "extern \"C\" int access(const char*, int);" + read_file("plain.hip"));
+  succeed("CXX=./cxx " + tuning("--evals 1"));
+  EXPECT_EQ(count("fallbacks WHERE role = 'plain'"), 1);
+}
+
 }  // namespace
 }  // namespace tb::test

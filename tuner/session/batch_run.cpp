@@ -3,6 +3,16 @@
 #include <algorithm>
 
 namespace tb {
+namespace {
+
+void wait_for_compilers(const Batch& batch) {
+  for (const Candidate& candidate : batch.candidates) static_cast<void>(candidate.build());
+  for (const auto& list : batch.generals) {
+    if (!list.empty()) static_cast<void>(list.front().build());
+  }
+}
+
+}  // namespace
 
 StageRequest stage_of(const BatchRun& run) {
   const Essentials& essentials = run.batch.essentials;
@@ -21,6 +31,8 @@ void run_batch(Context& context, DeviceWorker& device, Batch& batch) {
   BatchRun run{context, device, batch};
   History& history = batch.history;
   device.set_stage(stage_of(run));
+  // They would disturb the CPU's timings, and pass for another program's load.
+  if (run.task.model->info.backend == Backend::cpu) wait_for_compilers(batch);
   keep_plain(run);
   run_trials(run);
   if (batch.candidates.empty() && history.any_passed() && !batch.is_close_final) {

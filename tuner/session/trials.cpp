@@ -86,12 +86,6 @@ void add_algorithms(BatchRun& run) {
 
 void run_trials(BatchRun& run) {
   std::vector<Candidate>& candidates = run.batch.candidates;
-  if (run.task.model->info.backend == Backend::cpu) {  // the compilers would disturb the timings
-    for (const Candidate& candidate : candidates) static_cast<void>(candidate.build());
-    for (const auto& list : run.batch.generals) {
-      if (!list.empty()) static_cast<void>(list.front().build());
-    }
-  }
   while (!candidates.empty() && !run.context.out_of_time()) {
     // The first, which is the old winner if there is one, sets the pace that losers are dropped by.
     // A library's first is its default.
