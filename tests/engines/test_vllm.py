@@ -226,6 +226,14 @@ def test_the_compilers_pass_is_there_before_the_model_copies_its_settings(monkey
     (copied,) = base_loader.initialize_model(vllm_config=config).values()
     assert isinstance(copied, _fusion.QuantizeInNorms)
 
+    warnings = []
+    monkeypatch.setattr(_loading.logger, "warning", lambda text, cause: warnings.append(text % cause))
+    monkeypatch.setattr(_fusion, "current_platform", object())
+    config.compilation_config.inductor_compile_config.clear()
+    assert base_loader.initialize_model(vllm_config=config) == {}
+    (warning,) = warnings
+    assert "will not quantize" in warning and "pass_key" in warning
+
 
 @pytest.mark.parametrize(("graphs", "expected"), [("FULL_AND_PIECEWISE", None), ("FULL", "schedule")])
 def test_the_host_schedules_flash_attention_only_where_it_is_needed(monkeypatch, graphs, expected):

@@ -4,7 +4,6 @@ Layers are chosen while the weights still have the checkpoint's layout. vLLM the
 all but those that we repack.
 """
 
-import contextlib
 import hashlib
 import os
 from collections.abc import Callable
@@ -31,8 +30,10 @@ def install() -> None:
     initialize, prepare = base_loader.initialize_model, base_loader.process_weights_after_loading
 
     def initialize_with_pass(vllm_config: Any, *arguments: Any, **keywords: Any) -> Any:
-        with contextlib.suppress(AttributeError):  # then norms and quantization stay apart
+        try:
             _fusion.install(vllm_config)  # a model copies its compiler's settings as it is made
+        except AttributeError as error:
+            logger.warning("Tunebook's norms will not quantize for fp8 layers in this vLLM: %s", error)
         return initialize(vllm_config, *arguments, **keywords)
 
     def prepare_and_take(model: nn.Module, *arguments: Any, **keywords: Any) -> None:
