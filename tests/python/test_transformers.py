@@ -176,6 +176,8 @@ def test_without_a_baseline_layers_are_left_with_the_reason(small):
     summary = tunebook.accelerate(copy.deepcopy(small[0]))
     assert summary.taken == {}
     assert "never timed against the engine" in str(summary)
+    # The projections that were tuned only as one product have that product's reason.
+    assert set(summary.left["linear"].values()) == {"never timed against the engine; that needs a GPU"}
 
 
 def test_a_recording_lists_what_the_config_does(small, tmp_path):

@@ -8,11 +8,12 @@ from tunebook.engines._call import Call, is_forced, is_recording, register_op
 from tunebook.engines._layers import Projection, Rotation, attention, experts, norm, project, rope
 from tunebook.engines._probe import computes_the_same
 from tunebook.engines._race import Pair, race
-from tunebook.engines._summary import Left, Summary
+from tunebook.engines._summary import Left, NotFaster, Summary
 
 __all__ = [
     "Call",
     "Left",
+    "NotFaster",
     "Pair",
     "Projection",
     "Rotation",

@@ -1,5 +1,6 @@
 """One launch from the process's database, and whether it is worth taking."""
 
+import contextlib
 import functools
 import os
 import statistics
@@ -12,7 +13,7 @@ from tunebook import _linear
 from tunebook._book import Book
 from tunebook._errors import ArgumentError, NotFoundError
 from tunebook._operators import Op, Plan
-from tunebook.engines._summary import Left
+from tunebook.engines._summary import Left, NotFaster
 
 
 def is_forced() -> bool:
@@ -58,17 +59,22 @@ class Call(NamedTuple):
     def take_where_faster(self) -> None:
         """Raise `Left` unless `run` launches at some tuned count."""
         if self._speeds() and not any(self._at(count).would_run() for count in self._tuned()):
-            raise Left("the engine's kernel is as fast")
+            raise NotFaster("the engine's kernel is as fast")
 
     def take_whole(self) -> None:
         """Raise `Left` unless we beat the baseline over all the tuned counts together."""
         if (speeds := self._speeds()) and statistics.geometric_mean(speeds) <= 1:
-            raise Left("the engine's kernel is as fast")
+            raise NotFaster("the engine's kernel is as fast")
 
     def take_anyway(self) -> None:
         """Raise `Left` unless the database has this step."""
-        if not self.is_tuned():
-            raise Left("not tuned")
+        if self.is_tuned():
+            return
+        with contextlib.suppress(ArgumentError):  # the file's operator lacks an option
+            plan = _plan(self._op(False), self._place(), *self.dims.items())
+            if plan and plan.match == "other_device":
+                raise Left("the database was tuned on another device")
+        raise Left("not tuned")
 
     def _speeds(self) -> list[float]:
         """The baseline's time over ours at each tuned count that has one; none if that does not matter."""
@@ -78,7 +84,8 @@ class Call(NamedTuple):
         times = ((plan.engine_us or plan.vendor_us, plan.us) for plan in self._tuned().values())
         speeds = [theirs / ours for theirs, ours in times if theirs and ours]
         if not speeds:
-            raise Left("never timed against the engine; tune with --for where it is installed")
+            advice = "that needs a GPU" if self._place() == "cpu" else "tune with --for where it is installed"
+            raise NotFaster(f"never timed against the engine; {advice}")
         return speeds
 
     def _tuned(self) -> dict[int, Plan]:

@@ -10,6 +10,10 @@ class Left(Exception):
     """A layer stays on the engine's kernel. The message says why."""
 
 
+class NotFaster(Left):
+    """The layer was tuned, but is not known to beat the engine's kernel."""
+
+
 @dataclasses.dataclass
 class Summary:
     """For each kind of layer, the names of those taken, and the reason for each that was left."""

@@ -171,11 +171,14 @@ def _as_mlp(module: nn.Module) -> tuple[Sequence[str], str, str] | None:
 def take_linears(model: nn.Module, summary: engines.Summary) -> None:
     names = {module: name for name, module in model.named_modules()}
     done: set[nn.Module] = set()
+    lost_together: dict[nn.Module, engines.Left] = {}
 
     def take_together(layers: Sequence[nn.Module], activation: str) -> bool:
         try:
             _join(layers, activation)
-        except engines.Left:  # they may have been tuned one by one
+        except engines.Left as reason:  # they may have been tuned one by one
+            if isinstance(reason, engines.NotFaster):
+                lost_together.update(dict.fromkeys(layers, reason))
             return False
         done.update(layers)
         summary.taken.setdefault("linear", []).extend(names[layer] for layer in layers)
@@ -199,5 +202,8 @@ def take_linears(model: nn.Module, summary: engines.Summary) -> None:
             with summary.taking("linear", name):
                 if not _is_linear(module):
                     raise engines.Left(f"{type(module).__name__} computes in its own way")
-                _join([module])
+                try:
+                    _join([module])
+                except engines.Left as reason:
+                    raise lost_together.get(module, reason) from None
                 replace_forward(module, _forward)
