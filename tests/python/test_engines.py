@@ -101,6 +101,34 @@ def test_decode_is_tuned_in_a_wide_table_for_vllm_alone(raced):
     assert tables("transformers") == [(2048, 0)] * 2
 
 
+@pytest.mark.parametrize("size", [128, 528])
+def test_attention_is_tuned_for_the_servers_block_size(raced, tmp_path, size):
+    flags = {"engine": "vllm", "block_size": size, "tokens": [32], "device": "cpu", "evals": 1, "quiet": True}
+    for op, counts in (("paged_attention", {"batch": 32}), ("paged_prefill", {"tokens": 32, "batch": 1})):
+        tunebook.tune(op, raced, db=tmp_path / "app.db", **flags)
+        attend = tunebook.Book(tmp_path / "app.db").op(op, head_dim=64)
+        sizes = counts | {"heads": 1, "kv_heads": 1, "context": 10 * size, "pages": 77}
+        assert attend.plan("cpu", **sizes, page_size=size).match == "exact"
+        assert attend.plan("cpu", **sizes, page_size=16).match != "exact"
+
+
+def test_a_block_size_that_cannot_apply_is_named(raced):
+    assert "needs --for vllm" in run("shapes", raced, "--block-size", "32", status=2)
+    assert "1 or more" in run("shapes", raced, "--for", "vllm", "--block-size", "0", status=2)
+    assert "changes nothing here" in run("shapes", raced / "app.db", "--for", "vllm", "--block-size", "32")
+
+
+def test_a_database_from_another_device_is_named_as_the_reason(raced):
+    program = (
+        "import torch, tunebook.engines\n"
+        "x = torch.ones(2, 64).bfloat16()\n"
+        "tunebook.engines.norm(x, x[0], 1e-5, None).take_anyway()"
+    )
+    variables = {"TUNEBOOK_DB": raced / "app.db", "TUNEBOOK_CPU_THREADS": str(os.cpu_count() + 1)}
+    done = subprocess.run([sys.executable, "-c", program], env=os.environ | variables, capture_output=True)
+    assert b"Left: the database was tuned on another device" in done.stderr
+
+
 @pytest.mark.parametrize(("pages", "longest"), [(0, [4096]), (4 * 128, [2048, 1569, 256])])
 def test_an_engine_is_timed_on_the_kinds_of_batch_that_tuning_uses(pages, longest):
     samples = importlib.import_module("tunebook.engines.samples")

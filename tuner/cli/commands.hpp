@@ -27,7 +27,14 @@ void add_run(Command& root);
 void add_pretuned(Command& root);
 void add_fit(Command& root);
 
-// --op, --shapes, --tp, --tokens, --for, and a shape given as words.
+inline void add_model_flags(Command& command, ShapeQuery& query) {
+  command.option("--tp", query.tp, "Tensor-parallel ranks, for a model's config");
+  command.option("--tokens", query.tokens, "Token counts, for a model's config");
+  command.option("--for", query.engine, "vllm or transformers: the calls that this engine makes for a model");
+  command.option("--block-size", query.block_size, "With --for vllm, the server's --block-size; default 16");
+}
+
+// --op, --shapes, the flags for a model, and a shape given as words.
 struct ShapeFlags {
   std::string op;
   ShapeQuery query{.read_database = read_stored_shapes};
@@ -37,10 +44,7 @@ struct ShapeFlags {
     command.option("--op", op, "A built-in operator's name, or a definition file");
     command.option("--shapes", query.files,
                    "Shape files, logs, models, databases, or names of bundled lists");
-    command.option("--tp", query.tp, "Tensor-parallel ranks, for a model's config");
-    command.option("--tokens", query.tokens, "Token counts, for a model's config");
-    command.option("--for", query.engine,
-                   "vllm or transformers: the calls that this engine makes for a model");
+    add_model_flags(command, query);
     command.option("shape", words, "Shapes as words, as in m=1,16 n=8192 k=8192");
   }
 };

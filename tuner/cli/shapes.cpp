@@ -45,10 +45,7 @@ void add_shapes(Command& root) {
   command.option("files,--shapes", flags.query.files,
                  "Shape files, tables, logs, models, databases or bundled lists", Command::Need::required);
   command.option("--op", flags.op, "A built-in operator's name, or a definition file");
-  command.option("--tp", flags.query.tp, "Tensor-parallel ranks, for a model's config");
-  command.option("--tokens", flags.query.tokens, "Token counts, for a model's config");
-  command.option("--for", flags.query.engine,
-                 "vllm or transformers: the calls that this engine makes for a model");
+  add_model_flags(command, flags.query);
   command.flag("--json", flags.json, "Changes nothing: the output is always JSON");
   command.on_run([&flags] { return print_shapes(flags); });
 }

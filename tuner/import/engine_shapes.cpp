@@ -184,8 +184,9 @@ class EngineShapes {
                       {"norm", attention.qk_norm == Model::Attention::Norm::each_head}}));
     }
     if (!attention.causal || attention.value_dim != attention.head_dim) return;
-    const Settings in_vllm{
+    Settings in_vllm{
         {"window", attention.window}, {"sinks", attention.has_sinks}, {"capped", attention.is_capped}};
+    if (file_.query.block_size) in_vllm.emplace_back("page_size", *file_.query.block_size);
     add("paged_attention", "attention", attention.layers,
         with_heads(for_vllm_ ? in_vllm : Settings{{"page_size", 1}}));
     if (for_vllm_) add_prefill(attention.layers, with_heads(in_vllm));
@@ -271,9 +272,11 @@ class EngineShapes {
 
 }  // namespace
 
-void check_engine(std::string_view engine) {
+void check_engine(const ShapeQuery& query) {
+  const std::string& engine = query.engine;
   if (!engine.empty() && engine != "vllm" && engine != "transformers")
     reject("--for is {}; it is vllm or transformers", quote(engine));
+  if (query.block_size && engine != "vllm") reject("--block-size is vLLM's, so it needs --for vllm");
 }
 
 void add_engine_shapes(const Model& model, const ShapeFile& file) {

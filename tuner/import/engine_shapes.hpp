@@ -7,7 +7,7 @@
 namespace tb {
 
 // Rejects an engine that has no plug-in.
-void check_engine(std::string_view engine);
+void check_engine(const ShapeQuery& query);
 
 // A call of each step is named "ENGINE/LAYER", by which the report finds a step's calls.
 void add_engine_shapes(const Model& model, const ShapeFile& file);

@@ -184,7 +184,7 @@ ShapeList read_shapes(const ShapeQuery& query) {
     if (tokens < 0 || tokens > std::int64_t{1} << 32)
       reject("--tokens has {}, which is no count of tokens", tokens);
   }
-  check_engine(query.engine);
+  check_engine(query);
   ShapeCollector shapes;
   bool has_model = false;
   for (const std::string& given : query.files) {
@@ -199,6 +199,8 @@ ShapeList read_shapes(const ShapeQuery& query) {
   if (!has_model && (query.tp || !query.tokens.empty())) {
     shapes.note("--tp and --tokens change nothing here: they apply to a model's config.json");
   }
+  if (!has_model && query.block_size)
+    shapes.note("--block-size changes nothing here: it applies to a model's config.json");
   return shapes.finish();
 }
 

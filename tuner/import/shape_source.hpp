@@ -42,6 +42,7 @@ struct ShapeQuery {
   std::vector<std::int64_t> tokens;
   DefinitionPtr definition;  // --op's, so that a table or a model can give shapes to a user's own operator
   std::string engine{};      // --for
+  std::optional<std::int64_t> block_size{};                // the tokens in a page of vLLM's cache
   void (*read_database)(const ShapeFile& file) = nullptr;  // this library knows nothing of databases
 };
 

@@ -49,6 +49,7 @@ def tune(
     tp: int | None = None,
     tokens: Sequence[int] | None = None,
     engine: str | None = None,
+    block_size: int | None = None,
     no_pretuned: bool = False,
     no_library: bool = False,
     allow_nondeterministic: bool = False,
@@ -78,6 +79,7 @@ def tune(
             "seed": seed,
             "tp": tp,
             "for": engine,
+            "block-size": block_size,
             "tokens": None if tokens is None else ",".join(map(str, tokens)),
         }
         given = [f"--{name}={value}" for name, value in flags.items() if value is not None]

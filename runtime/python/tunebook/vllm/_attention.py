@@ -23,6 +23,7 @@ from tunebook.vllm._norm import is_plain_norm
 
 _BACKENDS = ("FLASH_ATTN", "TRITON_ATTN", "CPU_ATTN")  # a row of their cache is a key and then its value
 _MASKS = ("mm_prefix_range_tensor", "mm_prefix_query_range_tensor", "rswa_prefix_lens")
+_USUAL_BLOCK_SIZE = 16
 _LEAST_MEAN_PREFILL = 64  # new tokens a sequence; FlashAttention is better at many decodes
 
 _blocks: dict[str, Any] = {}  # the module around each attention layer whose rope we took, by the layer's name
@@ -213,6 +214,8 @@ def _take_attention(layer: Any, config: Any, is_prefill: bool) -> bool:
         raise Left("only FLASH_ATTN was timed")
     q, table = _split(layer, qkv)[0], qkv.new_zeros(1, 1, dtype=torch.int32)
     sample = _attention(layer, q, cache, table, table[0], q, table.new_zeros(2) if is_prefill else None)
+    if (block_size := config.cache_config.block_size) != _USUAL_BLOCK_SIZE and not sample.is_tuned():
+        raise Left(f"not tuned with --block-size {block_size}")
     sample.take_where_faster()
     theirs, suits = layer.impl.forward, _is_prefill if is_prefill else _is_decode
 
