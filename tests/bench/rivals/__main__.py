@@ -4,7 +4,7 @@ It records the calls of each row, tunes them into FOLDER/rivals.db, and times ev
 peers with tunebook.compare. A speed is the fastest peer's time over ours. Tuning resumes if it was begun.
 
 Some rows compare files of our own. minute.db has the row llama70b, tuned until the search stops by itself,
-which takes about a minute. night.db is a copy that gets nine minutes more.
+which takes about a minute. night.db is a copy that gets nine minutes more, in one go.
 """
 
 import argparse
@@ -50,8 +50,10 @@ def tune_files(flags):
         if not rivals.exists():
             shutil.copyfile(minute, rivals)
     if any(name.startswith("night") for name in flags.rows) and not night.exists():
-        shutil.copyfile(minute, night)
-        tune(ROWS["llama70b"], night, budget="9m")
+        with tempfile.TemporaryDirectory() as folder:  # an interrupted night must not pass for a whole one
+            begun = shutil.copy(minute, folder)
+            tune(ROWS["llama70b"], begun, budget="9m")
+            shutil.move(begun, night)
     if makers := [maker for name in flags.rows if name != "night" for maker in ROWS[name]]:
         tune(makers, rivals, budget=flags.budget, evals=flags.evals)
 
