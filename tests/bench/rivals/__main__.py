@@ -10,6 +10,7 @@ which takes about a minute. night.db is a copy that gets nine minutes more, in o
 import argparse
 import contextlib
 import functools
+import json
 import os
 import shutil
 import statistics
@@ -39,8 +40,11 @@ def tune(makers, database, **flags):
                     with contextlib.suppress(tunebook.NotFoundError):
                         call(empty, *case.tensors)
         del case
-        torch.cuda.empty_cache()
-        tunebook.tune(None, list(Path(folder).glob("*.json")), db=database, no_library=True, **flags)
+        calls = [call for file in Path(folder).glob("*.json") for call in json.loads(file.read_text())]
+    torch.cuda.empty_cache()
+    for call in calls:
+        del call["match"]  # which marks a recording, whose attention is tuned on a server's usual lengths
+    tunebook.tune(None, calls, db=database, no_library=True, **flags)
 
 
 def tune_files(flags):
