@@ -7,6 +7,15 @@ import json
 import sys
 from pathlib import Path
 
+# For vLLM on the CPU. Nothing is timed against it there, so our kernels are forced.
+ENVIRONMENT = {
+    "HF_HUB_OFFLINE": "1",
+    "OMP_NUM_THREADS": "1",
+    "TUNEBOOK_FORCE": "1",
+    "VLLM_CPU_OMP_THREADS_BIND": "nobind",
+    "VLLM_HOST_IP": "127.0.0.1",
+    "VLLM_NO_USAGE_STATS": "1",
+}
 # The first prompt is prefilled in chunks, and the others find its start in the cache.
 PROMPTS = [list(range(3, 73)), [*range(3, 40), 99, 98], [7]]
 

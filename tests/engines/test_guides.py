@@ -18,24 +18,19 @@ import requests
 import small_models
 import tokenizers
 import transformers
+from serve import ENVIRONMENT
 
 ROOT = Path(__file__).parents[2]
 MODEL = "Qwen/Qwen3-8B"
 BLOCK = re.compile(r"^```(\w+) ?(\S*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 RUN_BY_OTHER_STAGES = ("scripts/", "pip install .", "micromamba create", "export ")
 NEED_SLURM_OR_AMD = ("#", "srun ", "ln -s ~/aiter", "tune --op runtime/examples/aiter_gemm.json")
-ENVIRONMENT = {
+VARIABLES = ENVIRONMENT | {
     "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
-    "HF_HUB_OFFLINE": "1",
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
     "OMPI_MCA_oob_tcp_if_include": "lo",
-    "OMP_NUM_THREADS": "1",
     "TORCHDYNAMO_DISABLE": "1",
-    "TUNEBOOK_FORCE": "1",  # nothing is timed against vLLM on a CPU
-    "VLLM_CPU_OMP_THREADS_BIND": "nobind",
-    "VLLM_HOST_IP": "127.0.0.1",
-    "VLLM_NO_USAGE_STATS": "1",
 }
 
 
@@ -55,7 +50,7 @@ def pages():
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for name, value in (ENVIRONMENT | {"VLLM_CACHE_ROOT": str(tmp_path / "cache")}).items():
+    for name, value in (VARIABLES | {"VLLM_CACHE_ROOT": str(tmp_path / "cache")}).items():
         monkeypatch.setenv(name, value)
     Path(MODEL).parent.mkdir()
     small_models.write(Path(MODEL), "qwen3", "bf16")

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 import small_models
 import torch
+from serve import ENVIRONMENT
 
 import tunebook
 
@@ -45,24 +46,14 @@ class Server:
             )
 
     def run(self, settings, **variables):
-        environment = {"HF_HUB_OFFLINE": "1", "VLLM_NO_USAGE_STATS": "1", "VLLM_HOST_IP": "127.0.0.1"}
-        environment |= {
+        environment = ENVIRONMENT | {
             "VLLM_ENABLE_V1_MULTIPROCESSING": "0",
-            "VLLM_CPU_OMP_THREADS_BIND": "nobind",
-            "OMP_NUM_THREADS": "1",
-        }
-        environment |= {
             "VLLM_CACHE_ROOT": self.folder / "cache",
             "TUNEBOOK_DB": self.database,
-            "TUNEBOOK_FORCE": "1",
-        }
-        environment |= {
             "TUNEBOOK_RECORD": self.folder / "record",
             "TUNEBOOK_LOG": self.folder / "choices.log",
+            "TORCHDYNAMO_DISABLE": str(int(settings["enforce_eager"])),  # vLLM compiles its sampler
         }
-        environment |= {
-            "TORCHDYNAMO_DISABLE": str(int(settings["enforce_eager"]))
-        }  # vLLM compiles its sampler
         command = [sys.executable, Path(__file__).with_name("serve.py"), json.dumps(settings), *self.models]
         with open(self.folder / "server.log", "w") as log:
             status = subprocess.run(

@@ -6,7 +6,7 @@
 
 namespace tb {
 
-// Rejects an engine that has no plug-in.
+// Rejects an engine that has no plug-in, and a flag that is for another engine.
 void check_engine(const ShapeQuery& query);
 
 // A call of each step is named "ENGINE/LAYER", by which the report finds a step's calls.
