@@ -128,6 +128,9 @@ class Multiplier {
   // The tensor cores keep about 14 bits of an fp8 sum. So they sum only one slab, 128 of k, and ordinary
   // arithmetic adds that up, which is also where block scales apply. Those are made ready a step ahead, and
   // with four slabs unrolled their reader needs no branch.
+  //
+  // A warpgroup has only the other's product in which to add up its own and start the next. Shared memory
+  // answers slowly meanwhile, so it is asked about the next stage before the adding.
   TB_DEVICE void promoted_steps(Sums& sums, Ring& ring, ScaleReader& reader, int steps) const {
     constexpr int products = SLABS * row_blocks;
     const auto next_scales = [&](int product) {
@@ -137,21 +140,26 @@ class Multiplier {
     BlockScales scales[products];
     TB_UNROLL for (int i = 0; i < products; ++i)
       scales[i] = next_scales(i);
+    bool is_full = false;
 #pragma unroll 1
     while (true) {
       reader.has_given(SLABS);
       TB_UNROLL for (int step = 0; step < (scale == Scale::block ? 4 / SLABS : 1); ++step) {
-        const int stage = ring.wait_until_full();
+        if (!is_full) ring.wait_until_full();
+        const int stage = ring.stage();
         TB_UNROLL for (int i = 0; i < products; ++i) {
           BlockSums partial;
           start_partial(partial, stage, i / row_blocks, i % row_blocks);
           const BlockScales own = scales[i];
           scales[i] = next_scales(i);
+          if (i == products - 1) {
+            ring.advance();
+            is_full = ring.is_full();
+          }
           wgmma_wait<0>();
           if (i == products - 1) ring.release(stage);
           add_partial(sums[i % row_blocks], partial, own);
         }
-        ring.advance();
         if (--steps == 0) return;
       }
     }
@@ -216,19 +224,20 @@ class Multiplier {
 // Brings what the epilogue reads for every tile into L1, so that it does not wait for memory there. The
 // prefetch instruction stops at L2, so a team's first warp copies words that nothing reads.
 TB_DEVICE void prefetch_epilogue(const Problem& p, const Tile& tile) {
-  if (threadIdx.x / 32 % (4 * team_size) != 0) return;
-  const auto prefetch = [](const void* global) {
-    const SharedAddress to = Ring::scratch() + threadIdx.x / warpgroup_threads * 128 + 4 * lane_index();
-    asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(to),
-                 "l"(__cvta_generic_to_global(global) & -4));
+  constexpr bool by_channel = scale == Scale::token_channel || scale == Scale::channel;
+  if (!(scale == Scale::tensor || by_channel || has_bias) || threadIdx.x / 32 % (4 * team_size) != 0) return;
+  wait_for_async_copies();  // of the same words, for an earlier tile
+  int line = 3 * (threadIdx.x / warpgroup_threads);
+  const auto prefetch = [&](const void* global) {
+    copy_async<4>(Ring::scratch(line++) + 4 * lane_index(),
+                  __cvta_global_to_generic(__cvta_generic_to_global(global) & -4));
   };
   const int index = 8 * lane_index();
   if constexpr (scale == Scale::tensor)
     prefetch(lane_index() == 0 && !widens_weights ? static_cast<const void*>(p.a_scale) : p.b_scale);
   if constexpr (scale == Scale::token_channel)
     prefetch(p.a_scale + min(tile.m + index % TILE_M, static_cast<int>(p.m) - 1));
-  if constexpr (scale == Scale::token_channel || scale == Scale::channel)
-    prefetch(p.b_scale + b_row(p, tile, index % TILE_N));
+  if constexpr (by_channel) prefetch(p.b_scale + b_row(p, tile, index % TILE_N));
   if constexpr (has_bias) prefetch(p.bias + b_row(p, tile, index % TILE_N));
 }
 

@@ -3,82 +3,17 @@
 // others multiply: together, each taking TILE_M / WARPGROUPS rows; or, with PING_PONG, each taking whole
 // tiles in turn, so that one stores its tile while the other has the tensor cores.
 //
-// Each warp stores its own 16 rows, STORE_BYTES of each at a time, through STORE_BUFFERS small buffers. With
-// STREAM_K, the blocks share the last wave's tiles; see hopper_stream.h.
+// Weights that are narrower than A need SWAP, and then the warpgroups divide TILE_N. With STREAM_K, the
+// blocks share the last wave's tiles; see hopper_stream.h.
 #include "hopper_load.h"
 #include "hopper_multiply.h"
+#include "hopper_store.h"
 #include "hopper_stream.h"
 
 using namespace tb;
 using namespace tb::gemm;
 
 namespace {
-
-class WarpStore {
- public:
-  TB_DEVICE WarpStore(const TensorMap& map, const Schedule& schedule, int warp)
-      : map_(map), buffers_(Ring::memory(schedule.stages) + warp * STORE_BUFFERS * buffer_bytes) {}
-
-  TB_DEVICE void store(const Problem& p, const Tile& tile, int row, const Sum (&sums)[TILE_N / 2]) {
-    constexpr bool reads_by_column = scale == Scale::token_channel || has_bias || has_residual;
-    const bool ragged = reads_by_column && tile.n + part_n > p.out_n();
-    TB_UNROLL for (int first = 0; first < part_n; first += columns) {
-      float values[columns / 2];
-      if (ragged) {
-        finish<true>(values, p, tile, row, first, sums);
-      } else {
-        finish<false>(values, p, tile, row, first, sums);
-      }
-      if (lane_index() == 0) wait_for_stores<STORE_BUFFERS - 1>();
-      __syncwarp();
-      const SharedAddress buffer = buffers_ + next_++ % STORE_BUFFERS * buffer_bytes;
-      write<Out>(buffer, values);
-      publish_to_copies();
-      __syncwarp();
-      if (lane_index() == 0) store_box(map_, {tile.n + first, tile.m + row, tile.batch}, buffer);
-    }
-  }
-
- private:
-  static constexpr int columns = STORE_BYTES / sizeof(Out);
-  static constexpr int buffer_bytes = 16 * STORE_BYTES;
-
-  // Past the edge of C, it reads the scales of valid elements, and the copy drops the result.
-  template <bool Ragged>
-  static TB_DEVICE void finish(float (&values)[columns / 2], const Problem& p, const Tile& tile, int row,
-                               int first, const Sum (&sums)[TILE_N / 2]) {
-    const i64 lane_column = tile.n + lane_index() % 4 * 2;
-    TB_UNROLL for (int j = 0; j < columns / 2; ++j) {
-      const int token = min(tile.m + row + j / 2 % 2 * 8 + lane_index() / 4, static_cast<int>(p.m) - 1);
-      const i64 column = lane_column + (first + j / 4 * 8 + j % 2);
-      const int sum = first / 2 + j;
-      values[j] = output_value(p, token, Ragged && column >= p.out_n() ? 0 : column, sums[sum],
-                               sums[gated ? sum + part_n / 2 : sum]);
-    }
-  }
-
-  template <class T>
-  static TB_DEVICE void write(SharedAddress buffer, const float (&values)[columns / 2]) {
-    const int lane = lane_index();
-    if constexpr (sizeof(T) == 2) {
-      TB_UNROLL for (int j = 0; j < columns / 2; j += 8) {
-        Four<u32> words;
-        TB_UNROLL for (int i = 0; i < 4; ++i)
-          words.at[i] = pack_pair<T>(values[j + 2 * i], values[j + 2 * i + 1]);
-        store_matrices(buffer + swizzled<STORE_BYTES>(lane % 16, 4 * j + lane / 16 * 16), words);
-      }
-    } else {
-      TB_UNROLL for (int j = 0; j < columns / 2; j += 2) {
-        const u32 offset = swizzled<STORE_BYTES>(j / 2 % 2 * 8 + lane / 4, j / 4 * 32 + lane % 4 * 8);
-        shared_at<float2>(buffer + offset) = {values[j], values[j + 1]};
-      }
-    }
-  }
-
-  const TensorMap& map_;
-  SharedAddress buffers_;
-  u32 next_ = 0;
-};
 
 // The whole tiles of this block's cluster are first, first + stride, and so on.
 struct Work {
@@ -107,6 +42,10 @@ TB_DEVICE void load_tiles(const Loader& loader, Ring ring, const Work& work, con
   segment.first_step = loader.begin(ring, tile, segment.first_step, segment.end_step);
   while (true) {
     loader.load(ring, tile, segment.first_step, segment.end_step);
+    if constexpr (SWAP) {  // a stage for TileStore
+      ring.claim(0);
+      ring.advance();
+    }
     if ((index += work.stride) >= work.end_of_segments()) break;
     segment = work.segment(index);
     if (STREAM_K && segment.first_step >= segment.end_step) break;
@@ -121,7 +60,7 @@ TB_DEVICE void multiply_tiles(const Problem& problem, const TensorMap& c_map, Ri
   constexpr int both_teams = 2 * warpgroup_threads;
   const int team = PING_PONG ? warp / 4 : 0;
   Ring::tell_inputs_are_ready();
-  WarpStore output(c_map, schedule, warp);
+  TileStore output(c_map, schedule, warp);
   if (team == 1) ring.skip(work.steps);
   // A tile's first block scales load while the tile before it is stored.
   const auto scales_of = [&](u32 index) {
@@ -143,7 +82,7 @@ TB_DEVICE void multiply_tiles(const Problem& problem, const TensorMap& c_map, Ri
     const auto hand_over = [&] {
       if (PING_PONG && index + work.stride < work.end) arrive_named(2 - team, both_teams);
     };
-    if (tile.m >= p.m || tile.n >= p.out_n()) {  // it only fills its cluster
+    if (!SWAP && (tile.m >= p.m || tile.n >= p.out_n())) {  // it only fills its cluster
       ring.discard(segment.end_step - segment.first_step);
       hand_over();
       scales = scales_of(index + work.stride);
@@ -156,11 +95,21 @@ TB_DEVICE void multiply_tiles(const Problem& problem, const TensorMap& c_map, Ri
         continue;
       }
       TB_UNROLL for (int block = 0; block < row_blocks; ++block)
-        output.store(p, tile, multiplier.warp_row(block), sums[block]);
+        output.store(p, tile, ring, multiplier.warp_row(block), sums[block]);
     }
     if constexpr (PING_PONG) ring.skip(work.steps);
   }
   if (lane_index() == 0) wait_for_stores<0>();
+}
+
+TB_DEVICE void send_tiles(const TensorMap& c_map, Ring ring, const Work& work, const Schedule& schedule,
+                          const Place& place) {
+#if SWAP
+  for (u32 index = work.first; index < work.end; index += work.stride) {
+    ring.skip(work.steps);
+    TileStore(c_map, schedule, 0).send(tile_at(index, schedule, place), ring);
+  }
+#endif
 }
 
 }  // namespace
@@ -169,7 +118,10 @@ extern "C" __global__ void __launch_bounds__((WARPGROUPS + 1) * warpgroup_thread
     gemm_hopper_persistent(TB_PARAMETERS(gemm_hopper_persistent)) {
   const Problem problem{TB_ARGUMENTS};
   const Schedule schedule{TB_ARGUMENTS};
-  const InputMaps maps{a_map, a_edge_map, b_map, b_edge_map, b_map, b_map};
+#if !SWAP
+  const TensorMap &scale_map = b_map, &zero_map = b_map;
+#endif
+  const InputMaps maps{a_map, a_edge_map, b_map, b_edge_map, scale_map, zero_map};
   if (threadIdx.x == (WARPGROUPS + 1) * warpgroup_threads - 1) maps.prefetch(schedule);
   const Place place(schedule);
 #if !STREAM_K
@@ -190,7 +142,9 @@ extern "C" __global__ void __launch_bounds__((WARPGROUPS + 1) * warpgroup_thread
     if (warp > 4 * WARPGROUPS) {
       const u32 thread = threadIdx.x % warpgroup_threads - 32;
       if (!STREAM_K) prefetch_first_lines<96>(problem, tile_at(work.first, schedule, place), 0, thread);
-      return ring.wait_until_made();
+      ring.wait_until_made();
+      if (warp == 4 * WARPGROUPS + 1) send_tiles(c_map, ring, work, schedule, place);
+      return;
     }
     load_tiles(Loader(maps, problem, schedule, place), ring, work, schedule, place);
   } else {

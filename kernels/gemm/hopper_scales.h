@@ -11,10 +11,13 @@ namespace tb::gemm {
 // Those of one slab and one block of rows. Without SWAP, each part of the tile lies within one block of B.
 struct BlockScales {
   static constexpr int columns = SWAP ? wgmma_columns / 4 : parts;
+  static constexpr bool rows_hold_both =
+      columns == 1;  // so that a product need not wait for a multiplication
   float row[2], column[columns];
 
   TB_DEVICE float of_sum(int j) const {
     if constexpr (scale != Scale::block) return 1.0F;
+    if constexpr (rows_hold_both) return row[j / 2 % 2];
     return row[j / 2 % 2] * column[SWAP ? j / 4 * 2 + j % 2 : j / (part_n / 2)];
   }
 };
@@ -27,7 +30,7 @@ class ScaleReader {
         own_slab_(first_step * SLABS + lane_index() % 4) {
     if constexpr (scale != Scale::block) return;
     a_ = not_read_earlier(p.a_scale);  // which also keeps them from being worked out for every load
-    b_ = not_read_earlier(p.b_scale);
+    b_ = reinterpret_cast<const float*>(not_read_earlier(p.b_scale));
     TB_UNROLL for (int i = 0; i < count; ++i) {
       const int other = i - 2 * row_blocks, row = lane_index() / 4;
       const int index = other < 0
@@ -45,8 +48,13 @@ class ScaleReader {
   TB_DEVICE void advance() {
     if constexpr (scale != Scale::block) return;
     if (++turn_ % 4 == 0) {
-      TB_UNROLL for (int i = 0; i < count; ++i)
-        asm volatile("mov.b32 %0, %1;" : "=f"(held_[i]) : "f"(next_[i]));
+      TB_UNROLL for (int i = 0; i < count; ++i) {
+        if constexpr (!BlockScales::rows_hold_both) {
+          asm volatile("mov.b32 %0, %1;" : "=f"(held_[i]) : "f"(next_[i]));
+        } else if (i < count - 1) {
+          asm volatile("mul.f32 %0, %1, %2;" : "=f"(held_[i]) : "f"(next_[i]), "f"(next_[count - 1]));
+        }
+      }
     } else if (turn_ % 4 == 1) {
       read_next();
     }
@@ -61,7 +69,7 @@ class ScaleReader {
     const auto of_slab = [&](int i, int row) { return __shfl_sync(~0U, held_[i], 4 * row + turn_ % 4); };
     TB_UNROLL for (int half = 0; half < 2; ++half)
       scales.row[half] = of_slab(2 * block + half, lane_index() / 4);
-    TB_UNROLL for (int j = 0; j < BlockScales::columns; ++j)
+    TB_UNROLL for (int j = 0; !BlockScales::rows_hold_both && j < BlockScales::columns; ++j)
       scales.column[j] = of_slab(2 * row_blocks + (SWAP ? j / 2 : j),
                                  SWAP ? lane_index() % 4 * 2 + j % 2 : lane_index() / 4);
     return scales;
@@ -76,13 +84,12 @@ class ScaleReader {
     const u32 slab = min(own_slab_, k_blocks_ - 1);
     own_slab_ += 4;
     TB_UNROLL for (int i = 0; i < count; ++i) {
-      const u32 at = rows_[i] * k_blocks_ + slab;
-      next_[i] = is_of_a(i) ? a_[at] : to_float(b_[at]);
+      const float* const from = (is_of_a(i) ? a_ : b_) + (rows_[i] * k_blocks_ + slab);
+      asm volatile("ld.global.f32 %0, [%1];" : "=f"(next_[i]) : "l"(__cvta_generic_to_global(from)));
     }
   }
 
-  const float* a_;
-  const B_SCALE_TYPE* b_;
+  const float *a_, *b_;
   u32 k_blocks_, own_slab_, turn_ = ~0U, rows_[count];
   float held_[count], next_[count];
 };

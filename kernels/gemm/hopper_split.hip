@@ -27,9 +27,11 @@ TB_DEVICE void spill(const Sums& sums, const Multiplier& multiplier) {
     const auto address = [](int row, int column) {
       return SWAP ? sum_address(column, row) : sum_address(row, column);
     };
-    const SharedAddress first = address(multiplier.warp_row(block) + lane_index() / 4, lane_index() % 4 * 2);
+    const SharedAddress first =
+        address(half_row(multiplier.warp_row(block), 0) + lane_index() / 4, lane_index() % 4 * 2);
     TB_UNROLL for (int j = 0; j < wgmma_columns / 2; ++j)
-      shared_at<Sum>(first + (address(j / 2 % 2 * 8, j / 4 * 8 + j % 2) - address(0, 0))) = sums[block][j];
+      shared_at<Sum>(first + (address(half_row(0, j / 2 % 2), j / 4 * 8 + j % 2) - address(0, 0))) =
+          sums[block][j];
   }
 }
 

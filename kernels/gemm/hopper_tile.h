@@ -92,13 +92,20 @@ TB_DEVICE Tile tile_at(u32 index, const Schedule& schedule, const Place& place) 
   return {(m * schedule.cluster_m + place.m) * TILE_M, (n * schedule.cluster_n + place.n) * part_n, batch};
 }
 
+// The first of eight rows of the left operand: the `half` of a warp's 16 that start at `warp_row`. Unpacked
+// weights can come from anywhere, so there a lane gets a gate row together with its up row.
+TB_DEVICE int half_row(int warp_row, int half) {
+  return gated && widens_weights ? half * part_n + warp_row / 2 : warp_row + 8 * half;
+}
+
 // The row of B that is row `index` of a tile, or some valid row where that is past the edge.
 TB_DEVICE int b_row(const Problem& p, const Tile& tile, int index) {
   const int out_n = p.out_n();
   return index / part_n * out_n + min(tile.n + index % part_n, out_n - 1);
 }
 
-// Shared memory starts with the barriers of up to 47 stages, 256 bytes of scratch, and two more barriers.
+// Shared memory starts with the barriers of the stages, three lines of scratch for each team, and two more
+// barriers. That leaves room for 39 stages, or 15 with two teams.
 class Ring : public ClusterRing {
  public:
   static constexpr int barrier_bytes = 1024;
@@ -121,7 +128,7 @@ class Ring : public ClusterRing {
     return dynamic_shared() + barrier_bytes + stage * STAGE_BYTES;
   }
   static TB_DEVICE Barrier spare() { return {dynamic_shared() + barrier_bytes - 8}; }
-  static TB_DEVICE SharedAddress scratch() { return dynamic_shared() + barrier_bytes - 16 - 256; }
+  static TB_DEVICE SharedAddress scratch(int line) { return inputs_ready().address - 128 * (line + 1); }
   // Tells the loader, which cannot ask without waiting, that the previous kernel has ended.
   static TB_DEVICE Barrier inputs_ready() { return {spare().address - 8}; }
   static TB_DEVICE void tell_inputs_are_ready() {

@@ -22,7 +22,7 @@ struct StepScales {
   TB_DEVICE void read(const Problem& p, const Tile& tile, int warp_row, int step) {
     const int last = static_cast<int>(int4_weights ? p.groups() : ceil_div(p.k, scale_block)) - 1;
     TB_UNROLL for (int i = 0; READS_SCALES && i < 2 * groups; ++i) {
-      const u32 row = b_row(p, tile, warp_row + 8 * (i % 2) + lane_index() / 4);
+      const u32 row = b_row(p, tile, half_row(warp_row, i % 2) + lane_index() / 4);
       const int group = min(step * step_k / group_size + i / 2, last);
       scale[i % 2][i / 2] =
           p.b_scale[int4_weights ? group * p.n + row : row / scale_block * (last + 1) + group];
@@ -51,8 +51,8 @@ class Unpacker {
     const int lane = lane_index();
     TB_UNROLL for (int i = 0; i < 4 * slices; ++i) {
       const int half = i % 2, k = slab * slab_k + i / 2 * 8 + lane % 4 * 2;
-      const u16 pair =
-          shared_at<u16>(stage + b_offset + swizzled<packed_row_bytes>(warp_row + 8 * half + lane / 4, k));
+      const u16 pair = shared_at<u16>(stage + b_offset +
+                                      swizzled<packed_row_bytes>(half_row(warp_row, half) + lane / 4, k));
       operands[i / 4].at[i % 4] = READS_SCALES ? scaled_pair<Wide, e4m3fn>(pair, own.scale[half][0])
                                                : widened_pair<Wide, e4m3fn>(pair);
     }
@@ -62,8 +62,9 @@ class Unpacker {
   TB_DEVICE void unpack_nibbles(Four<u32> (&operands)[slices], SharedAddress stage, int warp_row, int slab,
                                 const Scales& own) {
     const int lane = lane_index();
-    const Four<u32> words = load_matrices(
-        stage + b_offset + swizzled<packed_row_bytes>(warp_row + lane % 16, slab * 32 + lane / 16 * 16));
+    const int row = half_row(warp_row, lane / 8 % 2) + lane % 8;
+    const Four<u32> words =
+        load_matrices(stage + b_offset + swizzled<packed_row_bytes>(row, slab * 32 + lane / 16 * 16));
     TB_UNROLL for (int run = 0; run < 2; ++run) {
       const int k = slab * slab_k + run * 32;
       TB_UNROLL for (int half = 0; half < 2; ++half) {
@@ -71,7 +72,7 @@ class Unpacker {
         if (k % group_size == 0 && READS_SCALES)
           rows_[half].set(own.scale[half][group].bits, own.zero[half][group]);
         if (k % group_size == 0 && copies_scales)
-          load_scale(rows_[half], stage, warp_row + 8 * half + lane / 4, group);
+          load_scale(rows_[half], stage, half_row(warp_row, half) + lane / 4, group);
         TB_UNROLL for (int pair = 0; pair < 4; ++pair) {
           operands[2 * run + pair / 2].at[pair % 2 * 2 + half] = rows_[half](words.at[2 * run + half], pair);
         }

@@ -149,7 +149,7 @@ struct Projection {
                      : "memory");
       }
     });
-    asm volatile("cp.async.wait_all;" ::: "memory");
+    hopper::wait_for_async_copies();
   }
 
   static TB_DEVICE void issue_step(float (&sums)[row_blocks][TILE_M / 2], int stage, int first_block,

@@ -34,10 +34,7 @@ static_assert(zeros_offset + ZERO_POINTS * step_scales <= STAGE_BYTES && STAGE_B
 using Nibbles = hopper::Dequantizer<Value, MXFP4, ZERO_POINTS>;
 inline constexpr float unpacked_unit = is_same<Weight, i4> ? Nibbles::unit : 1.0F;
 
-template <int Bytes>
-TB_DEVICE void copy_async(SharedAddress to, const void* from) {
-  asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(to), "l"(from), "n"(Bytes) : "memory");
-}
+using hopper::copy_async;
 
 // `Threads` threads copy a step's scales. Past the edges they take the last ones, which are finite.
 template <bool Gated, int Threads>

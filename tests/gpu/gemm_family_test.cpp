@@ -35,7 +35,7 @@ TEST_P(HopperOptions, SampledConfigsAreRightOnEveryShapeThatTheyAdmit) {
   const auto seed = static_cast<int>(hash_bytes(GetParam()) % 1000);
   std::vector<Config> configs = sample_configs(first, "hopper_persistent", samples, seed);
   std::ranges::copy(sample_configs(first, "hopper_split", samples, seed), std::back_inserter(configs));
-  for (const char* variant : {"hopper_stream", "hopper_split_blocks"})
+  for (const char* variant : {"hopper_stream", "hopper_split_blocks", "hopper_persistent_narrow"})
     std::ranges::copy(sample_configs(first, variant, 1, seed), std::back_inserter(configs));
   if (GetParam().starts_with("dtype=f32") || GetParam().starts_with("dtype=fp8 b_dtype=mxfp4") ||
       (GetParam().starts_with("dtype=fp8") && GetParam().find("trans_") != std::string::npos))

@@ -73,6 +73,7 @@ class BasicRing : public Position {
   }
 
   TB_DEVICE Barrier full() const { return full(stage()); }
+  TB_DEVICE bool is_full() const { return full().has_ended(parity()); }
 
   // These give the stage.
   TB_DEVICE int wait_until_empty() const {

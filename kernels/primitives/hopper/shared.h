@@ -32,6 +32,13 @@ TB_DEVICE T& shared_at(SharedAddress address) {
   return *static_cast<T*>(__cvta_shared_to_generic(address));
 }
 
+// One thread's copy from global memory, through L1.
+template <int Bytes>
+TB_DEVICE void copy_async(SharedAddress to, const void* from) {
+  asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(to), "l"(from), "n"(Bytes) : "memory");
+}
+TB_DEVICE void wait_for_async_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
+
 template <class T>
 struct alignas(4 * sizeof(T)) Four {
   T at[4];
@@ -50,6 +57,13 @@ TB_DEVICE Four<u32> load_matrices(SharedAddress row) {
 
 TB_DEVICE void store_matrices(SharedAddress row, const Four<u32>& words) {
   asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(row),
+               "r"(words.at[0]), "r"(words.at[1]), "r"(words.at[2]), "r"(words.at[3])
+               : "memory");
+}
+
+// The same, but lane i holds elements of column i / 4.
+TB_DEVICE void store_transposed(SharedAddress row, const Four<u32>& words) {
+  asm volatile("stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(row),
                "r"(words.at[0]), "r"(words.at[1]), "r"(words.at[2]), "r"(words.at[3])
                : "memory");
 }

@@ -209,8 +209,15 @@ const std::vector<HopperConfig>& hopper_cases() {
       {"m=200 n=520 k=2896 dtype=fp8 scale=block", "hopper_split_blocks",
        "TILE_M=128 TILE_N=128 SPLITS=3 CLUSTER_M=2"},
       {"m=300 n=208 k=1152 b_dtype=i4", "hopper_split", "TILE_M=256 TILE_N=128 SPLITS=2"},
+      {"m=300 n=208 k=1152 b_dtype=i4 zero_points=true bias=true residual=true", "hopper_persistent_narrow",
+       "TILE_M=256 CLUSTER_N=1"},
+      {"m=1100 n=4400 k=256 b_dtype=i4 activation=gated_silu constant_b=true", "hopper_persistent_narrow",
+       "TILE_M=160 CLUSTER_N=2 OVERLAP=true"},
+      {"m=1100 n=3080 k=464 b_dtype=fp8 scale=block", "hopper_persistent_narrow", "TILE_M=128 CLUSTER_N=2"},
+      {"m=13 n=208 k=1152 b_dtype=i4 zero_points=true activation=gated_silu", "hopper_any_n",
+       "TILE_M=16 SPLITS=2"},
       {"m=5 n=203 k=8192 b_dtype=fp8 scale=channel", "hopper_split",
-       "TILE_M=8 TILE_N=64 DEPTH=1 SPLITS=1 RING_KIB=226"},  // 45 stages
+       "TILE_M=8 TILE_N=64 DEPTH=1 SPLITS=1 RING_KIB=226"},  // the most stages
       {"m=5 n=203 k=4160 constant_b=true", "hopper_split",
        "TILE_M=8 TILE_N=64 SPLITS=2 RING_KIB=54 OVERLAP=true"},
       {"m=13 n=208 k=1152 b_dtype=i4 zero_points=true constant_b=true", "hopper_split",
