@@ -52,13 +52,14 @@ struct SharedTile {
   }
 };
 
-// One of a block's rings, whose barriers lie 128 bytes apart.
-template <int Stages>
-struct Queue : hopper::BasicRing<hopper::CountingPosition<Stages>> {
+// One of a block's rings, whose barriers lie 128 bytes apart. With `ByLanes`, all lanes of the loader fill
+// it.
+template <int Stages, bool ByLanes = false>
+struct Queue : hopper::BasicRing<hopper::CountingPosition<Stages>, ByLanes> {
   using Ring = typename Queue::BasicRing;
 
   TB_DEVICE explicit Queue(int number) : Ring(hopper::dynamic_shared() + number * 128) {
-    Ring::init(1, own_warps);
+    Ring::init(ByLanes ? 32 : 1, own_warps);
   }
 
   TB_DEVICE void release() {

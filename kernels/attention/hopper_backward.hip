@@ -15,7 +15,7 @@ struct Buffers {
   static constexpr int stages = Side == Own::keys ? QUERY_STAGES : KEY_STAGES;
   static constexpr int row_bytes = 2 * (HEAD_DIM + VALUE_DIM);
   Queue<1> own{0};
-  Queue<stages> other{1};
+  Queue<stages, Side == Own::keys> other{1};
 
   static TB_DEVICE SharedAddress at_row(int row) {
     return hopper::dynamic_shared() + first_tile_offset + row * row_bytes;
@@ -68,6 +68,8 @@ TB_DEVICE void load(const Gradients& p, const Tile& tile, const Maps& maps, Buff
         buffers.other.full().arrive_expecting(step * buffers.row_bytes);
         buffers.scoring().load(maps.scoring, token, other_head, buffers.other.full());
         buffers.valued().load(maps.valued, token, other_head, buffers.other.full());
+      } else if constexpr (Side == Own::keys) {
+        buffers.other.full().arrive();
       }
       buffers.other.advance();
     }

@@ -23,8 +23,8 @@ constexpr int row_blocks = TILE_N / hopper::wgmma_rows / WARPGROUPS;  // of one 
 constexpr int threads = (WARPGROUPS + 1) * hopper::warpgroup_threads, gatherers = 96;
 constexpr int buffer_rows = smaller(TILE_M, 64), buffer_pitch = 144;  // padded, so that banks differ
 
-struct Ring : hopper::BarrierRing {
-  TB_DEVICE explicit Ring(int stages) : BarrierRing(hopper::dynamic_shared(), stages) {}
+struct Ring : hopper::BasicRing<hopper::WrappingPosition, is_quantized> {  // lanes read the scales
+  TB_DEVICE explicit Ring(int stages) : BasicRing(hopper::dynamic_shared(), stages) {}
 
   static TB_DEVICE SharedAddress memory(int stage) {
     return hopper::dynamic_shared() + 1024 + stage * STAGE_BYTES;

@@ -47,7 +47,9 @@ class CountingPosition {
   u32 count_ = 0;
 };
 
-template <class Position>
+// One lane releases a stage for its warp. With `ByLanes` each does so for itself, which racecheck needs of
+// stages that threads write and read: it sees no order that passes through another lane.
+template <class Position, bool ByLanes = false>
 class BasicRing : public Position {
  public:
   using Position::parity, Position::stage, Position::stages;
@@ -67,7 +69,7 @@ class BasicRing : public Position {
 #pragma unroll 1
     for (int stage = warp; stage < stages(); stage += warps) {
       full(stage).init(fillers);
-      empty(stage).init(readers);
+      empty(stage).init(ByLanes ? 32 * readers : readers);
     }
     publish_barriers();
   }
@@ -97,7 +99,9 @@ class BasicRing : public Position {
   }
 
   // Each reading warp calls this when it has finished with `stage`.
-  TB_DEVICE void release(int stage) const { empty(stage).arrive_if(lane_index() == 0); }
+  TB_DEVICE void release(int stage) const {
+    ByLanes ? empty(stage).arrive() : empty(stage).arrive_if(lane_index() == 0);
+  }
 
  protected:
   TB_DEVICE Barrier full(int stage) const { return {barriers_ + stage_barrier_bytes * stage}; }
