@@ -21,17 +21,16 @@ extern "C" __global__ void __launch_bounds__(GROUPS == 1 ? 160 : 384, FILL)
 
   if (warp >= 4 * GROUPS) {
     if constexpr (GROUPS > 1) hopper::shrink_registers<56>();
-    if (warp == 4 * GROUPS) load_range(p, place, deal, k_map, v_map, box_keys, prefetched_tiles);
+    if (warp == 4 * GROUPS) load_range(p, place, k_map, v_map, box_keys, prefetched_tiles, deal);
   } else {
     if constexpr (GROUPS > 1) hopper::grow_registers<224>();
     for_my_segments(p, place, deal, splits, 0, [&](const Segment& segment) {
       Attention attention(p, place, segment, warp / 4);
-      _Pragma("unroll 1") for (int tile = 0; tile < segment.tiles; ++tile, stages.advance()) {
-        stages.wait_until_full();
-        attention.add(stages, segment.first_key + tile * tile_keys);
-        stages.release(stages.stage());
-      }
-      attention.store(part_sums, static_cast<Softmax*>(part_weights));
+      attention.add_tiles(stages);
+      attention.store([&](int row) {
+        const i64 part = place.part(p, segment, row);
+        return PartPlace{part_sums + part * value_dim, static_cast<Softmax*>(part_weights) + part};
+      });
     });
   }
 }

@@ -5,6 +5,11 @@
 
 namespace tb::decode {
 
+struct PartPlace {
+  float* sums;
+  Softmax* softmax;
+};
+
 class Attention {
  public:
   TB_DEVICE Attention(const Problem& p, const Place& place, const Segment& segment, int warpgroup)
@@ -17,6 +22,57 @@ class Attention {
     sync();
     TB_UNROLL for (int row = 0; row < lane_rows; ++row)
       scoring_[row] = rescales_queries ? scoring.times(notes().query_scales[tile_row(row)]) : scoring;
+  }
+
+  TB_DEVICE void add_tiles(Stages& stages) {
+    _Pragma("unroll 1") for (int tile = 0; tile < segment_.tiles; ++tile, stages.advance()) {
+      stages.wait_until_full();
+      add(stages, segment_.first_key + tile * tile_keys);
+      stages.release(stages.stage());
+    }
+  }
+
+  // A segment that is not a whole sequence leaves each row's part at place_of(row).
+  TB_DEVICE void store(auto place_of) {
+    const float factor = p_.value_factor();
+    float totals[lane_rows];
+    TB_UNROLL for (int row = 0; row < lane_rows; ++row)
+      totals[row] = rows_[row].sum;
+    across_keys(totals, [](float a, float b) { return a + b; });
+    TB_UNROLL for (int row = 0; row < lane_rows; ++row) {
+      const int token = place_.token(tile_row(row)), head = place_.head(tile_row(row));
+      if (token >= p_.query_tokens) continue;
+      const Softmax whole{rows_[row].peak, totals[row]};
+      if (segment_.is_whole()) {
+        const auto to = p_.column_store(segment_.sequence * p_.query_tokens + token, head, whole);
+        const float share = factor * whole.normalizer();
+        for_row(row, [&](int column, float sum) { to(column, sum * share); });
+        continue;
+      }
+      const PartPlace to = place_of(tile_row(row));
+      if (own_key(0) == 0) *to.softmax = whole;
+      for_row(row, [&](int column, float sum) { to.sums[column] = sum * factor; });
+    }
+  }
+
+ private:
+  static constexpr bool rescales_queries = !is_same<Factor, T>;
+
+  TB_DEVICE SharedAddress queries() const {
+    return hopper::dynamic_shared() + first_query + warpgroup_ * query_bytes;
+  }
+  TB_DEVICE Notes& notes() const {
+    return shared_at<Notes>(hopper::dynamic_shared() + first_note + warpgroup_ * sizeof(Notes));
+  }
+  TB_DEVICE void sync() const { hopper::sync_named(1 + warpgroup_, warpgroup_threads); }
+  TB_DEVICE bool sync_any(bool own) const {
+    u32 any;
+    asm volatile(
+        "{ .reg .pred p; setp.ne.b32 p, %1, 0; bar.red.or.pred p, %2, 128, p; selp.u32 %0, 1, 0, p; }"
+        : "=r"(any)
+        : "r"(u32{own}), "r"(1 + warpgroup_)
+        : "memory");
+    return any != 0;
   }
 
   TB_DEVICE void add(const Stages& stages, int first_key) {
@@ -40,48 +96,6 @@ class Attention {
     hopper::publish_to_copies();
     sync();
     add_values(sums_, stages.values(), weights);
-  }
-
-  TB_DEVICE void store(float* part_sums, Softmax* part_weights) {
-    const float factor = p_.value_factor();
-    float totals[lane_rows];
-    TB_UNROLL for (int row = 0; row < lane_rows; ++row)
-      totals[row] = rows_[row].sum;
-    across_keys(totals, [](float a, float b) { return a + b; });
-    TB_UNROLL for (int row = 0; row < lane_rows; ++row) {
-      const int token = place_.token(tile_row(row)), head = place_.head(tile_row(row));
-      if (token >= p_.query_tokens) continue;
-      const Softmax whole{rows_[row].peak, totals[row]};
-      if (segment_.is_whole()) {
-        const auto to = p_.column_store(segment_.sequence * p_.query_tokens + token, head, whole);
-        const float share = factor * whole.normalizer();
-        for_row(row, [&](int column, float sum) { to(column, sum * share); });
-        continue;
-      }
-      const i64 part = place_.part(p_, segment_, tile_row(row));
-      if (own_key(0) == 0) part_weights[part] = whole;
-      for_row(row, [&](int column, float sum) { part_sums[part * value_dim + column] = sum * factor; });
-    }
-  }
-
- private:
-  static constexpr bool rescales_queries = !is_same<Factor, T>;
-
-  TB_DEVICE SharedAddress queries() const {
-    return hopper::dynamic_shared() + first_query + warpgroup_ * query_bytes;
-  }
-  TB_DEVICE Notes& notes() const {
-    return shared_at<Notes>(hopper::dynamic_shared() + first_note + warpgroup_ * sizeof(Notes));
-  }
-  TB_DEVICE void sync() const { hopper::sync_named(1 + warpgroup_, warpgroup_threads); }
-  TB_DEVICE bool sync_any(bool own) const {
-    u32 any;
-    asm volatile(
-        "{ .reg .pred p; setp.ne.b32 p, %1, 0; bar.red.or.pred p, %2, 128, p; selp.u32 %0, 1, 0, p; }"
-        : "=r"(any)
-        : "r"(u32{own}), "r"(1 + warpgroup_)
-        : "memory");
-    return any != 0;
   }
 
   // In pieces of 16 elements.
@@ -138,7 +152,14 @@ class Attention {
       if (key < p_.first_key(segment_.length, token) || key >= p_.end_key(segment_.length, token))
         scores[e] = minus_infinity();
     }
+    // Warps read fp8 each for itself: a latent tile as keys before this, and any tile as values after it.
+    const auto sync_all = [] {
+      __syncwarp();
+      hopper::sync_named(1 + GROUPS, GROUPS * warpgroup_threads);
+    };
+    if constexpr (widens && latent) sync_all();
     stages.clear_unseen_values(p_, segment_.length, first_key);
+    if constexpr (widens && GROUPS > 1) sync_all();
   }
 
   TB_DEVICE void rescale(const Sums& scores) {

@@ -61,6 +61,25 @@ struct Place {
   }
 };
 
+// Four columns of a query's attention to some of its keys.
+struct Part {
+  Four<float> sums{};
+  Softmax softmax;
+
+  TB_DEVICE void add(const Part& other) {
+    const float decay = softmax.raise(other.softmax.peak), share = softmax.add(other.softmax);
+    TB_UNROLL for (int i = 0; i < 4; ++i)
+      sums.at[i] = sums.at[i] * decay + other.sums.at[i] * share;
+  }
+
+  // That of the lane whose index differs by `mask`.
+  TB_DEVICE Part of_lane(int mask) const {
+    const auto other = [&](float own) { return __shfl_xor_sync(all_lanes, own, mask); };
+    return {{other(sums.at[0]), other(sums.at[1]), other(sums.at[2]), other(sums.at[3])},
+            {other(softmax.peak), other(softmax.sum)}};
+  }
+};
+
 // Waits for the previous kernel, and calls visit(segment) for each of the block's. Thread `teller` notes the
 // split sequences for the joining kernel. `splits` has an entry for each sequence or for each range,
 // whichever are fewer.

@@ -4,29 +4,6 @@
 #include "hopper_block.h"
 #include "primitives/overlap.h"
 
-namespace tb::decode {
-
-// Four columns of a query's attention to some of its keys.
-struct Part {
-  Four<float> sums{};
-  Softmax softmax;
-
-  TB_DEVICE void add(const Part& other) {
-    const float decay = softmax.raise(other.softmax.peak), share = softmax.add(other.softmax);
-    TB_UNROLL for (int i = 0; i < 4; ++i)
-      sums.at[i] = sums.at[i] * decay + other.sums.at[i] * share;
-  }
-
-  // That of the lane whose index differs by `mask`.
-  TB_DEVICE Part of_lane(int mask) const {
-    const auto other = [&](float own) { return __shfl_xor_sync(all_lanes, own, mask); };
-    return {{other(sums.at[0]), other(sums.at[1]), other(sums.at[2]), other(sums.at[3])},
-            {other(softmax.peak), other(softmax.sum)}};
-  }
-};
-
-}  // namespace tb::decode
-
 // A row of the grid for each entry of `splits`. Four columns of a query have `sharers` neighbouring threads,
 // which take the parts in turn.
 extern "C" __global__ void __launch_bounds__(256, 5) decode_join(TB_PARAMETERS(decode_join)) {

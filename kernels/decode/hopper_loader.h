@@ -18,8 +18,8 @@ struct Loader {
   hopper::CachePolicy policy;
 
   // Early, it only brings up to `most_tiles` tiles into L2.
-  template <bool Early>
-  TB_DEVICE void walk(Range<Early> range, int most_tiles = 0) const {
+  template <bool Early, template <bool> class Segments>
+  TB_DEVICE void walk(Segments<Early> range, int most_tiles = 0) const {
     Stages stages;
     while (range.has_more()) {
       const Segment segment = range.next();
@@ -67,14 +67,15 @@ struct Loader {
   }
 };
 
-TB_DEVICE void load_range(const Problem& p, const Place& place, const Deal& deal, const TensorMap& k_map,
-                          const TensorMap& v_map, int box_keys, int prefetched_tiles) {
+template <template <bool> class Segments = Range>
+TB_DEVICE void load_range(const Problem& p, const Place& place, const TensorMap& k_map,
+                          const TensorMap& v_map, int box_keys, int prefetched_tiles, const auto&... deal) {
   const Loader loader{p, k_map, v_map, place.kv_head, box_keys, hopper::cache_policy(/*read_once=*/true)};
   hopper::prefetch_map(k_map);
   if constexpr (!latent) hopper::prefetch_map(v_map);
-  if (prefetched_tiles > 0) loader.walk(Range<true>(p, place.range, deal), prefetched_tiles);
+  if (prefetched_tiles > 0) loader.walk(Segments<true>(p, place.range, deal...), prefetched_tiles);
   await_predecessor();
-  loader.walk(Range<false>(p, place.range, deal));
+  loader.walk(Segments<false>(p, place.range, deal...));
 }
 
 }  // namespace tb::decode

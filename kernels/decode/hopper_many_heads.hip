@@ -19,27 +19,19 @@ using hopper::half_of, hopper::lane_column, hopper::lane_index, hopper::lane_row
 
 constexpr int own_columns = value_dim / 2;
 
-// What the scoring warpgroup gives the other two for each tile. Each of those has its own barrier, so
-// that it never waits for the other, and its own copy of the rows.
-struct Handover {
+// What the scoring warpgroup gives the other two for each tile. It is a ring of one stage.
+struct Handover : hopper::BasicRing<hopper::CountingPosition<1>, true> {
   struct Row {
     float decay;  // of the sums so far
     float share;  // of the finished sums, after a segment's last tile
   };
-  static_assert(2 * ROWS * sizeof(Row) <= sizeof(Notes));
+  static_assert(ROWS * sizeof(Row) + stage_barrier_bytes <= sizeof(Notes));
 
-  static TB_DEVICE void wait_until_empty() { hopper::sync_named(2, 3 * warpgroup_threads); }
-  static TB_DEVICE void release() { hopper::arrive_named(2, 3 * warpgroup_threads); }
-  static TB_DEVICE void wait_until_full(int reader) { hopper::sync_named(3 + reader, 2 * warpgroup_threads); }
-  static TB_DEVICE void fill() {
-    hopper::publish_to_copies();
-    TB_UNROLL for (int reader = 0; reader < 2; ++reader)
-      hopper::arrive_named(3 + reader, 2 * warpgroup_threads);
-  }
+  TB_DEVICE Handover() : BasicRing(hopper::dynamic_shared() + first_note + ROWS * sizeof(Row)) {}
 
   static TB_DEVICE SharedAddress weights() { return hopper::dynamic_shared() + first_weight; }
-  static TB_DEVICE Row& row(int reader, int index) {
-    return shared_at<Row>(hopper::dynamic_shared() + first_note + (reader * ROWS + index) * sizeof(Row));
+  static TB_DEVICE Row& row(int index) {
+    return shared_at<Row>(hopper::dynamic_shared() + first_note + index * sizeof(Row));
   }
 };
 
@@ -89,11 +81,11 @@ TB_DEVICE void hand_over(const Sums& weights) {
 }
 
 TB_DEVICE void score(const Problem& p, const Place& place, const Segment& segment, Stages& stages,
-                     Softmax* part_weights) {
+                     Handover& handover, Softmax* part_weights) {
   load_queries(p, place, segment);
   const Scoring scoring = p.scoring();
   Softmax rows[2];
-  _Pragma("unroll 1") for (int tile = 0; tile < segment.tiles; ++tile, stages.advance()) {
+  _Pragma("unroll 1") for (int tile = 0; tile < segment.tiles; ++tile, stages.advance(), handover.advance()) {
     const int first_key = segment.first_key + tile * tile_keys;
     stages.wait_until_full();
     Sums scores;
@@ -104,15 +96,15 @@ TB_DEVICE void score(const Problem& p, const Place& place, const Segment& segmen
     }
     float decays[2] = {1, 1};
     hopper::weigh<true>(scores, rows, decays, scoring);
-    Handover::wait_until_empty();
+    handover.wait_until_empty();
     hand_over(scores);
     TB_UNROLL for (int half = 0; half < 2; ++half) {
       if (tile + 1 == segment.tiles) rows[half] = hopper::whole_row(rows[half]);
-      if (const int reader = lane_index() % 4; reader < 2)
-        Handover::row(reader, own_row(half)) = {decays[half],
-                                                segment.is_whole() ? rows[half].normalizer() : 1};
+      if (lane_column(0) == 0)
+        Handover::row(own_row(half)) = {decays[half], segment.is_whole() ? rows[half].normalizer() : 1};
     }
-    Handover::fill();
+    hopper::publish_to_copies();
+    handover.full().arrive();
   }
   TB_UNROLL for (int half = 0; half < 2; ++half) {
     if (!segment.is_whole() && place.token(own_row(half)) < p.query_tokens && lane_column(0) == 0)
@@ -133,14 +125,13 @@ TB_DEVICE void store_row(T* to, bool exists, const float (&sums)[own_columns / 2
 }
 
 TB_DEVICE void sum_values(const Problem& p, const Place& place, const Segment& segment, Stages& stages,
-                          int reader, float* part_sums) {
-  const int first_column = reader * own_columns;
+                          Handover& handover, int first_column, float* part_sums) {
   float sums[own_columns / 2] = {};
   Handover::Row rows[2];
-  _Pragma("unroll 1") for (int tile = 0; tile < segment.tiles; ++tile, stages.advance()) {
-    Handover::wait_until_full(reader);  // and so is the stage
+  _Pragma("unroll 1") for (int tile = 0; tile < segment.tiles; ++tile, stages.advance(), handover.advance()) {
+    handover.wait_until_full();  // and so is the stage
     TB_UNROLL for (int half = 0; half < 2; ++half)
-      rows[half] = Handover::row(reader, own_row(half));
+      rows[half] = Handover::row(own_row(half));
     if (__any_sync(all_lanes, tile > 0 && (rows[0].decay != 1 || rows[1].decay != 1))) {
       TB_UNROLL for (int e = 0; e < own_columns / 2; ++e)
         sums[e] *= rows[half_of(e)].decay;
@@ -158,7 +149,7 @@ TB_DEVICE void sum_values(const Problem& p, const Place& place, const Segment& s
     hopper::wgmma_wait<0>();
     pin(sums);
     stages.release(stages.stage());
-    Handover::release();
+    handover.release(0);
   }
   TB_UNROLL for (int half = 0; half < 2; ++half) {
     const int token = place.token(own_row(half));
@@ -183,23 +174,23 @@ extern "C" __global__ void __launch_bounds__(4 * warpgroup_threads, 1)
   const Deal deal{ranges, each, least_tiles, gap};
   const int warp = hopper::warp_index();
   Stages stages;
+  Handover handover;
+  handover.init(warpgroup_threads, 8);
   stages.init(1, 8);
   __syncthreads();
 
   if (warp >= 12) {
     hopper::shrink_registers<56>();
-    if (warp == 12) load_range(p, place, deal, k_map, v_map, box_keys, prefetched_tiles);
+    if (warp == 12) load_range(p, place, k_map, v_map, box_keys, prefetched_tiles, deal);
   } else if (warp >= 8) {
     hopper::shrink_registers<120>();
     for_my_segments(p, place, deal, splits, 8 * 32, [&](const Segment& segment) {
-      score(p, place, segment, stages, static_cast<Softmax*>(part_weights));
+      score(p, place, segment, stages, handover, static_cast<Softmax*>(part_weights));
     });
-    Handover::wait_until_empty();  // for the last release
   } else {
     hopper::grow_registers<168>();
-    Handover::release();
     hopper::wait_for_predecessor();
     for (Range<false> range(p, place.range, deal); range.has_more();)
-      sum_values(p, place, range.next(), stages, warp / 4, part_sums);
+      sum_values(p, place, range.next(), stages, handover, warp / 4 * own_columns, part_sums);
   }
 }

@@ -48,6 +48,12 @@ TB_DEVICE i32 read(const i32& entry) {
   return value;
 }
 
+TB_DEVICE int first_tile(const Problem& p, int length) { return p.first_key(length, 0) / tile_keys; }
+// An empty sequence has a tile too, so that some block writes its zeros.
+TB_DEVICE int tiles_of(const Problem& p, int length) {
+  return max(1, ceil_div(length, tile_keys) - first_tile(p, length));
+}
+
 // The segments of one range. A whole warp uses it.
 template <bool Early>
 class Range {
@@ -62,7 +68,7 @@ class Range {
 
   TB_DEVICE Segment next() {
     const int keys = __shfl_sync(all_lanes, length(sequence_), 0), rest = max(1, tiles(keys) - skipped_);
-    const Segment segment{sequence_,        keys,          (first_tile(keys) + skipped_) * tile_keys,
+    const Segment segment{sequence_,        keys,          (first_tile(p_, keys) + skipped_) * tile_keys,
                           min(rest, left_), skipped_ == 0, 1 + ceil_div(max(0, rest - left_), quota_)};
     left_ -= room(tiles(keys)) - skipped_;
     skipped_ = 0;
@@ -72,9 +78,7 @@ class Range {
 
  private:
   TB_DEVICE int length(int sequence) const { return p_.length(read<Early>(p_.lengths[sequence])); }
-  TB_DEVICE int first_tile(int length) const { return p_.first_key(length, 0) / tile_keys; }
-  // An empty sequence has a tile too, so that some block writes its zeros.
-  TB_DEVICE int tiles(int length) const { return max(1, ceil_div(length, tile_keys) - first_tile(length)); }
+  TB_DEVICE int tiles(int length) const { return tiles_of(p_, length); }
   TB_DEVICE int room(int tiles) const { return pitch_ > 0 ? pitch_ : tiles + gap_; }
 
   // If it makes the ranges no longer, all sequences get equal room that lines up with them. Fewer are split.

@@ -75,7 +75,7 @@ TEST_F(HopperCode, ACallerWithNoWorkspaceStillGetsMatrixInstructions) {
   const InTemporaryFolder folder;
   const auto with_shape = [](std::vector<std::string> words) {
     words.insert(words.begin(), TUNEBOOK_BIN "/tune");
-    words.insert(words.end(), {"--arch", "sm_90a", "--op", "paged_attention", "batch=32", "heads=8",
+    words.insert(words.end(), {"--arch", "sm_90a", "--op", "paged_attention", "batch=160", "heads=8",
                                "kv_heads=1", "context=4096"});
     return run_program(words);
   };

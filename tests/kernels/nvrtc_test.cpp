@@ -60,6 +60,10 @@ TEST_F(PortableOnNvrtc, EveryOptionOfAttentionDecodeAndMoeCompiles) {
   }
 }
 
+TEST_F(PortableOnNvrtc, DecodeInClustersCompiles) {
+  for (const int index : {1, 9}) expect_compiles(decode_table().cases[index], "sm_90a", "hopper_cluster");
+}
+
 TEST_F(PortableOnNvrtc, PagedPrefillCompiles) {
   expect_compiles(paged_prefill_table().cases[1], "sm_90a", "hopper");
   expect_compiles(paged_prefill_table().cases[2], "sm_89", "flash");

@@ -96,6 +96,7 @@ const Table& decode_table() {
       // Tables wider than the cache, which have a long, a ragged and a short batch.
       {"paged_attention", "batch=2 heads=2 kv_heads=1 context=4096 pages=130 head_dim=64"},
       large("paged_attention", "batch=24 heads=32 kv_heads=8 context=16384 pages=3072"),
+      large("paged_attention", "batch=1 heads=32 kv_heads=8 context=16384 pages=128"),
       large("mla_decode", "batch=4 heads=16 context=16384 pages=128"),
       large("paged_attention", "batch=5 heads=64 kv_heads=8 context=5000 head_dim=64 sinks=true lse=true"),
       large("paged_attention",
