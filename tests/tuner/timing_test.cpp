@@ -22,6 +22,15 @@ TEST(Timing, TheForeignKernelsTimeIsTakenOffAndTheNoiseStays) {
   EXPECT_GT(without({.us = 1}, 2).us, 0);
 }
 
+// The clock drops by a fifth in the middle round, between the slower kernel's turn and the faster one's.
+TEST(Timing, ADropOfTheClockDoesNotDecideARound) {
+  const auto times = summarize_rounds({{105, 105, 105, 126, 126}, {100, 100, 120, 120, 120}});
+  EXPECT_DOUBLE_EQ(times[0].us / times[1].us, 1.05);
+  EXPECT_DOUBLE_EQ(times[0].us + times[1].us, 225);
+  EXPECT_DOUBLE_EQ(times[0].spread, 0.2);
+  EXPECT_DOUBLE_EQ(summarize_rounds({{3, 9, 4}}).at(0).us, 4);
+}
+
 class TimedKernel : public Toy {
  protected:
   // Has the kernel print these arguments of printf to the file `seen`.

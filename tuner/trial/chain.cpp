@@ -62,13 +62,11 @@ ChainTimer chain_timer(std::span<const Link> links, std::span<const std::size_t>
     for (std::size_t round = 0; round <= rounds; ++round)
       parts.insert(parts.end(), graphs.begin(), graphs.end());
     const std::vector<double> times = harness.time(parts);
-    std::vector<double> us;
-    for (std::size_t index = 0; index < graphs.size(); ++index) {
-      std::vector<double> samples;
-      for (std::size_t round = 1; round <= rounds; ++round)
-        samples.push_back(times[round * graphs.size() + index] / static_cast<double>(passes));
-      us.push_back(summarize(std::move(samples)).us);
-    }
+    std::vector<std::vector<double>> samples(graphs.size());
+    for (std::size_t part = graphs.size(); part < times.size(); ++part)
+      samples[part % graphs.size()].push_back(times[part] / static_cast<double>(passes));
+    std::vector<double> us(graphs.size());
+    std::ranges::transform(summarize_rounds(samples), us.begin(), &Measurement::us);
     return us;
   };
 }

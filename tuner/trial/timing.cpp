@@ -146,15 +146,12 @@ std::vector<Measurement> time_interleaved(Rotation& rotation, std::span<const La
     }
   }
   const std::vector<double> times = harness.time(parts);
-  std::vector<Measurement> measurements;
+  std::vector<std::vector<double>> samples(launchers.size());
   for (std::size_t index = 0; index < launchers.size(); ++index) {
-    std::vector<double> samples;
-    for (const std::size_t position : positions[index]) {
-      samples.push_back(times[position] / static_cast<double>(samplers[index].launches));
-    }
-    measurements.push_back(summarize(std::move(samples)));
+    for (const std::size_t position : positions[index])
+      samples[index].push_back(times[position] / static_cast<double>(samplers[index].launches));
   }
-  return measurements;
+  return summarize_rounds(samples);
 }
 
 std::vector<Measurement> time_apart(Rotation& rotation, std::span<const Launcher> launchers,
@@ -189,6 +186,23 @@ Measurement summarize(std::vector<double> samples) {
   };
   const double median = std::max(quantile(0.5), least_us);
   return {median, (quantile(0.75) - quantile(0.25)) / median};
+}
+
+std::vector<Measurement> summarize_rounds(const std::vector<std::vector<double>>& samples) {
+  if (samples.empty()) return {};
+  std::vector<double> totals(samples.front().size());
+  for (const std::vector<double>& own : samples)
+    std::ranges::transform(totals, own, totals.begin(), std::plus{});
+  const double usual_total = summarize(totals).us;
+  std::vector<Measurement> measurements;
+  for (const std::vector<double>& own : samples) {
+    std::vector<double> scaled(own.size());
+    std::ranges::transform(own, totals, scaled.begin(), [&](double us, double total) {
+      return us * (usual_total / std::max(total, least_us));
+    });
+    measurements.push_back({summarize(std::move(scaled)).us, summarize(own).spread});
+  }
+  return measurements;
 }
 
 }  // namespace tb

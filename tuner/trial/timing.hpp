@@ -76,6 +76,9 @@ std::vector<Measurement> time_apart(Rotation& rotation, std::span<const Launcher
                                     const Launcher& foreign, const Effort& effort);
 
 Measurement summarize(std::vector<double> samples);
+// For samples[candidate][round]. A chip that throttles drops its clock in one step, and two plain medians can
+// fall on either side of that. So each round is first scaled to the median round's total.
+std::vector<Measurement> summarize_rounds(const std::vector<std::vector<double>>& samples);
 // What is left of two kernels' time when one's is taken off. All the noise stays with it.
 Measurement without(const Measurement& both, double other_us);
 

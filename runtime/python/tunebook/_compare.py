@@ -19,7 +19,7 @@ _Calls = Sequence[Sequence[Any]]
 
 @dataclasses.dataclass(frozen=True)
 class Comparison:
-    """Median microseconds a call, and the interquartile range of the rounds' ratios over their median."""
+    """Microseconds a call in the median round, and the interquartile range of the rounds' ratios over their median."""
 
     ours_us: float
     theirs_us: float
@@ -98,7 +98,9 @@ def _interleave(timers: Sequence[Callable[[], float]], rounds: int) -> Compariso
             times.append(timer())
         sides.reverse()  # neither always runs on a device that the other has warmed
     low, middle, high = statistics.quantiles([b / a for a, b in zip(ours, theirs, strict=True)], n=4)
-    return Comparison(statistics.median(ours), statistics.median(theirs), (high - low) / middle)
+    # A chip that throttles drops its clock in one step, and the sides' own medians could fall on either side.
+    ours_us = statistics.median(a + b for a, b in zip(ours, theirs, strict=True)) / (1 + middle)
+    return Comparison(ours_us, ours_us * middle, (high - low) / middle)
 
 
 def _synchronize() -> None:
