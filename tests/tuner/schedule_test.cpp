@@ -130,6 +130,10 @@ TEST_F(Session, AnInterruptInSpareTimeLosesNothing) {
   std::filesystem::remove("go");
   Running night{words(guided_ + " --budget 1h")};
   ASSERT_TRUE(eventually([] { return count("shapes") == 3; }));
+  const auto names_the_budget = [&] {
+    return night.errors_so_far().find("at most 59 min") != std::string::npos;
+  };
+  EXPECT_TRUE(eventually(names_the_budget));
   ::kill(night.pid(), SIGINT);
   EXPECT_EQ(night.wait().status, 130);
   EXPECT_EQ(count("winners"), 2);

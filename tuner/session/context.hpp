@@ -32,6 +32,7 @@ struct Context {
   Stop& stop;
   BansAndPins bans_and_pins;
   Clock::time_point deadline = Clock::time_point::max();
+  std::atomic<bool> has_spare_time = false;  // some device's searches have ended before the budget
   std::atomic<std::size_t> trials = 0;
   std::atomic<std::size_t> failed_trials = 0;
   std::atomic<std::size_t> close_finals = 0;

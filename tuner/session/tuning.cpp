@@ -105,6 +105,7 @@ bool use_spare_time(Context& context, Team& team) {
   const TuneSettings& settings = context.settings;
   if (!settings.budget || !settings.stops_itself() || context.stop.requested() || context.out_of_time())
     return false;
+  context.has_spare_time = true;
   // The budget may end before finish_team chooses them for the narrower gaps.
   if (!std::exchange(team.is_in_spare_time, true)) keep_all_spares(context, team);
   Schedule& schedule = *team.schedule;
@@ -170,9 +171,11 @@ class ProgressLine {
     const double trials = static_cast<double>(context.settings.evals.value_or(usual_trials));
     Seconds left = done > 0 ? Seconds{now - started_} * ((all.work - all.work_done) / done)
                             : Seconds{(all.work - all.work_done) * trials};
+    if (context.has_spare_time) left = *context.settings.budget;  // its work is found a little at a time
     if (context.settings.budget) left = std::clamp<Seconds>(context.deadline - now, Seconds{0}, left);
-    return fmt::format("{}/{} shapes have a winner, {} finished; {} trials; about {} left", all.with_winner,
-                       all.shapes, all.finished, context.trials.load(), format_duration(left));
+    return fmt::format("{}/{} shapes have a winner, {} finished; {} trials; {} {} left", all.with_winner,
+                       all.shapes, all.finished, context.trials.load(),
+                       context.has_spare_time ? "at most" : "about", format_duration(left));
   }
 
  private:
