@@ -13,6 +13,9 @@ if(openblas_LIBRARY)
   target_link_libraries(cpu_gemm_bench PRIVATE ${openblas_LIBRARY})
 endif()
 
+add_executable(launch_winners launch_winners.cpp)
+target_link_libraries(launch_winners PRIVATE kernel_test_support)
+
 add_executable(waiting_tune waiting_tune.cpp)
 target_link_libraries(waiting_tune PRIVATE tunebook_commands)
 add_dependencies(coordinator_bench waiting_tune tune)

@@ -4,7 +4,7 @@ It records the calls of each row, tunes them into FOLDER/rivals.db, and times ev
 peers with tunebook.compare. A speed is the fastest peer's time over ours. Tuning resumes if it was begun.
 
 Some rows compare files of our own. minute.db has the row llama70b, tuned until the search stops by itself,
-which takes about a minute. night.db is a copy that gets nine minutes more, in one go.
+which takes about a minute. night.db is a copy that gets up to nine minutes more, in one go.
 """
 
 import argparse
