@@ -23,7 +23,8 @@ namespace {
 Shape cut_down(const Problem& whole, const Config& config, double us) {
   constexpr double longest_us = 32;
   Shape shape = whole.shape();
-  for (; us > longest_us; us /= 2) {
+  while (us > longest_us) {
+    us /= 2;
     Shape half = shape;
     *std::ranges::max_element(half.dims) /= 2;
     try {
