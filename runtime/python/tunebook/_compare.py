@@ -19,7 +19,7 @@ _Calls = Sequence[Sequence[Any]]
 
 @dataclasses.dataclass(frozen=True)
 class Comparison:
-    """Microseconds a call in the median round, and the interquartile range of the rounds' ratios over their median."""
+    """Microseconds a call, and the interquartile range of the rounds' ratios over their median."""
 
     ours_us: float
     theirs_us: float
