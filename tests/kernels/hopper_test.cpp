@@ -84,6 +84,25 @@ TEST_F(HopperCode, ACallerWithNoWorkspaceStillGetsMatrixInstructions) {
   EXPECT_THAT(with_shape({"query", "tunebook.db", "--no-workspace"}).output, HasSubstr(" tiled "));
 }
 
+// hopper_cluster needs no workspace, but takes only a few sequences.
+TEST_F(HopperCode, AFileForAFewSequencesServesManyWithNoWorkspace) {
+  const auto run = [](std::vector<std::string> words) {
+    words.insert(words.begin(), TUNEBOOK_BIN "/tune");
+    words.insert(words.end(),
+                 {"--arch", "sm_90a", "--op", "paged_attention", "heads=8", "kv_heads=1", "context=4096"});
+    return run_program(words);
+  };
+  for (const char* tuned : {"batch=2", "batch=32"}) {
+    const InTemporaryFolder folder;
+    ASSERT_EQ(run({"compile", tuned}).status, 0);
+    EXPECT_THAT(run({"query", "tunebook.db", "--no-workspace", "batch=256"}).output, HasSubstr(" tiled "))
+        << tuned;
+    EXPECT_THAT(run({"query", "tunebook.db", "--no-workspace", "batch=8", "pages=100"}).output,
+                HasSubstr(" tiled "))
+        << tuned;
+  }
+}
+
 TEST(HopperGemm, LeavesRowsThatTheCopyEngineCannotReadToOtherVariants) {
   const Problem problem = on_h100("m=64 n=64 k=1001");
   EXPECT_EQ(most_promising(problem, "hopper_persistent"), std::nullopt);

@@ -112,6 +112,13 @@ std::vector<std::vector<Config>> general_configs(const Problem& problem,
   const auto is_hungry = [&](const auto& list) { return needs_workspace(problem, list.front()); };
   if (!likely.empty() && (needs_workspace(problem, likely.front()) || std::ranges::all_of(lists, is_hungry)))
     add(best_for(problem, false));
+  if (const auto many =
+          resized_version(problem, 4 * large)) {  // the one that needs none here may take only few
+    const auto serves = [&](const auto& list) {
+      return !list.empty() && !is_hungry(list) && many->admits(list.front());
+    };
+    if (!serves(likely) && std::ranges::none_of(lists, serves)) add(best_for(*many, false));
+  }
 
   const auto is_fast = [&](const std::vector<Config>& list) {
     return !list.empty() && !is_last_resort(problem, list.front().variant);
