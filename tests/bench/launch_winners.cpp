@@ -11,7 +11,6 @@
 #include "runtime/driver/chips.hpp"
 #include "spaces/problem/space.hpp"
 #include "spaces/support/error.hpp"
-#include "spaces/support/hash.hpp"
 #include "tests/kernels/support/rig.hpp"
 #include "tuner/files.hpp"
 #include "tuner/session/pretuned.hpp"
@@ -42,7 +41,7 @@ class Winners {
   Winners(std::filesystem::path code, Device* device)
       : code_(std::move(code)), info_(device != nullptr ? device->info() : typical_device("sm_90a")) {
     std::filesystem::create_directories(code_);
-    const std::string harness = object_of(harness_source().unit(info_, {}));
+    const std::string harness = object_of(harness_source(), {});
     if (device != nullptr) harness_.emplace(*device, harness);
   }
 
@@ -67,20 +66,19 @@ class Winners {
   }
 
  private:
-  [[nodiscard]] std::string object_of(const Unit& unit) const {
-    std::string text = fmt::format("{} {}", fmt::join(unit.flags, " "), unit.main);
-    for (const auto& [name, header] : unit.headers) text += header;
-    const std::filesystem::path path = code_ / std::to_string(hash_bytes(text));
-    if (!std::filesystem::exists(path)) write_file(path, compile_unit(unit).object);
+  [[nodiscard]] std::string object_of(const Source& source, const Macros& macros) const {
+    const std::filesystem::path path = code_ / source.code_id(info_, macros, "");
+    if (!std::filesystem::exists(path)) write_file(path, compile_unit(source.unit(info_, macros)).object);
     return read_file(path);
   }
 
   [[nodiscard]] std::optional<Plan> plan_of(const OperatorSource& op, const Problem& problem,
                                             const Config& config) const {
-    const std::string object = object_of(unit_of(op, problem, config));
+    const Variant& variant = problem.definition().variants[config.variant];
+    const std::string object = object_of(Source{op, variant}, problem.macros(config));
     if (!harness_) return std::nullopt;
-    const auto& kernels = problem.definition().variants[config.variant].kernels;
-    return Plan{std::make_shared<Program>(harness_->device(), object, kernels), problem.launch(config)};
+    return Plan{std::make_shared<Program>(harness_->device(), object, variant.kernels),
+                problem.launch(config)};
   }
 
   void launch(const OperatorSource& op, const Problem& problem, const Config& config) {

@@ -110,8 +110,10 @@ bool takes(const Case& each, std::string_view variant) {
   if (variant == each.not_for) return false;
   if (variant == "hopper_tall") return has("head_dim=64") || has("head_dim=72") || has("head_dim=80");
   if (variant == "hopper_many_heads") return has("heads=128") || (has("heads=40") && !has("fp8"));
-  if (variant == "hopper_cluster")  // a few sequences, or one in a wide table
-    return has("batch=1 ") || (each.shape.find(' ') == sizeof "batch=" && !has("context=4096 pages="));
+  if (variant == "hopper_cluster") {  // a few sequences, or one in a wide table
+    const int batch = std::stoi(each.shape.substr(each.shape.find('=') + 1));
+    return batch == 1 || (batch < 10 && !has("context=4096 pages="));
+  }
   if (each.op != "moe") return true;
   if (has("w_dtype=mxfp4") && has("a_dtype=fp8")) return variant != "hopper" && variant != "streaming";
   return variant != "scaled" && (variant != "streaming" || !has("w_dtype=") || has("a_dtype="));
